@@ -1,0 +1,5 @@
+from wayline.core.errors import WaylineError
+
+
+class LocalError(WaylineError):
+    """The local Kafka or Postgres could not be fetched or started."""
