@@ -64,9 +64,9 @@ def docker_answers():
 
 @contextmanager
 def containers():
+    from testcontainers.community.postgres import PostgresContainer
     from testcontainers.core.container import DockerContainer
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
-    from testcontainers.postgres import PostgresContainer
 
     password = os.urandom(16).hex()
     postgres = PostgresContainer(POSTGRES_IMAGE, password=password, driver="psycopg")

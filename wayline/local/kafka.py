@@ -1,7 +1,7 @@
 """A local Apache Kafka cluster in KRaft mode, in which every node is both broker and controller."""
 
+import itertools
 import json
-import logging
 import os
 import secrets
 import signal
@@ -114,9 +114,11 @@ def await_coordinator(bootstrap_servers: str) -> None:
     from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
     from confluent_kafka.admin import AdminClient
 
+    timeouts = (min(0.2 + tries / 10, 5) for tries in itertools.count())
+
     def answers() -> bool:
-        # A client that is told "not yet" asks again only after a second, so each try has a new one.
-        admin = AdminClient({"bootstrap.servers": bootstrap_servers, "logger": logging.getLogger(__name__)})
+        # Short tries, each with a new client, keep the back-off after a "not yet" out of the start-up time.
+        admin = AdminClient({"bootstrap.servers": bootstrap_servers, "log_level": 0})
         group = ConsumerGroupTopicPartitions("wayline-local")
         try:
             admin.list_consumer_group_offsets([group], request_timeout=next(timeouts))[group.group_id].result()
@@ -124,6 +126,5 @@ def await_coordinator(bootstrap_servers: str) -> None:
             return False
         return True
 
-    timeouts = (0.2 * 1.2**tries for tries in range(100))
     if not processes.wait_until(answers, START_SECONDS):
         raise LocalError(f"Kafka at {bootstrap_servers} started but serves no consumer groups. See its server.log.")
