@@ -1,0 +1,48 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  tests:
+    name: Checks and tests, on testcontainers
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Require Docker, without which the tests would start local servers instead
+        run: docker info
+      - run: bash .ci/run
+
+  compose:
+    name: The compose file
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - run: docker compose up --build --wait --scale worker=2
+      - name: The API wants its key, and the workers register their agents
+        run: |
+          api=http://127.0.0.1:8000
+          curl --fail --silent --show-error "$api/readyz"
+          test "$(curl --silent --output /dev/null --write-out '%{http_code}' "$api/tasks")" = 401
+          key=$(docker compose exec -T api cat /secrets/api-key)
+          for _ in $(seq 30); do
+            curl --fail --silent --header "Authorization: Bearer $key" "$api/agents" | grep security && exit 0
+            sleep 1
+          done
+          exit 1
+      - name: Nothing of ours runs as root
+        run: test "$(docker compose exec -T api id -u)" != 0
+      - if: failure()
+        run: docker compose logs
+      - if: always()
+        run: docker compose down --volumes
