@@ -1,11 +1,11 @@
 """A local Apache Kafka cluster in KRaft mode, in which every node is both broker and controller."""
 
-import itertools
 import json
 import os
 import secrets
 import signal
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,20 +111,18 @@ class Broker(Server):
 
 def await_coordinator(bootstrap_servers: str) -> None:
     """Ask for a group's offsets, which makes Kafka create and load `__consumer_offsets` before any consumer waits."""
-    from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
-    from confluent_kafka.admin import AdminClient
+    from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-    timeouts = (min(0.2 + tries / 10, 5) for tries in itertools.count())
+    # Not the admin client: librdkafka can abort the process when an admin request times out awaiting a coordinator.
+    consumer = Consumer({"bootstrap.servers": bootstrap_servers, "group.id": "wayline-local", "log_level": 0})
 
     def answers() -> bool:
-        # Short tries, each with a new client, keep the back-off after a "not yet" out of the start-up time.
-        admin = AdminClient({"bootstrap.servers": bootstrap_servers, "log_level": 0})
-        group = ConsumerGroupTopicPartitions("wayline-local")
         try:
-            admin.list_consumer_group_offsets([group], request_timeout=next(timeouts))[group.group_id].result()
+            consumer.committed([TopicPartition("__consumer_offsets", 0)], timeout=5)
         except KafkaException:
             return False
         return True
 
-    if not processes.wait_until(answers, START_SECONDS):
-        raise LocalError(f"Kafka at {bootstrap_servers} started but serves no consumer groups. See its server.log.")
+    with closing(consumer):
+        if not processes.wait_until(answers, START_SECONDS):
+            raise LocalError(f"Kafka at {bootstrap_servers} started but serves no consumer groups. See its server.log.")
