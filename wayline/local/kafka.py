@@ -14,6 +14,7 @@ from wayline.local.errors import LocalError
 from wayline.local.ports import HOST
 from wayline.local.server import START_SECONDS, Server, write_private
 
+# The quick compiler alone starts sooner, and leaves a small machine's cores to the workers while the broker warms up.
 JVM_FLAGS = ["-Xms256m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
 
 LOGGING = {
