@@ -1,0 +1,1 @@
+"""What users write agents with, and the worker that runs them. Only `wayline.agents.worker` imports the engine."""

@@ -1,0 +1,128 @@
+"""An agent: a named function, with the contracts that its annotations state."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from types import UnionType
+from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from wayline.agents.contract import Contract
+from wayline.agents.errors import RetryPolicy
+from wayline.core.commands import Handoff, Plan
+from wayline.core.errors import Invalid
+from wayline.core.limits import check_agent_name, check_seconds
+from wayline.core.registry import AgentSpec
+from wayline.encoding import Unstorable
+
+In = TypeVar("In", contravariant=True)
+
+
+class Outcome(Unstorable):
+    """What happens next. Made by `handoff`, `gather`, `ask` and `receive`, and of no effect until it is returned."""
+
+    __slots__ = ("plan",)
+    advice = "Return it by itself, or return several inside gather(...)."
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    def __repr__(self) -> str:
+        target = self.plan.agent + ", " if isinstance(self.plan, Handoff) else ""
+        return f"{type(self.plan).__name__.lower()}({target}...)"
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    input: Contract
+    output: Contract | None
+    """None if the function may return only outcomes."""
+    kept: Contract | None
+    needs_kept: bool
+    takes_ctx: bool
+
+
+class UndefinedName(Invalid):
+    """An annotation names a type that does not exist, or not yet."""
+
+
+class Agent(Unstorable, Generic[In]):
+    advice = "Hand work to it with handoff(agent, input), or pass its .name."
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        concurrency: int | None = None,
+        timeout: float = 1800.0,
+        retry: RetryPolicy | None = None,
+        version: int = 1,
+    ) -> None:
+        self.function = function
+        self.name = check_agent_name(name or str(getattr(function, "__name__", function)))
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.concurrency = (2000 if self.is_async else 64) if concurrency is None else concurrency
+        self.timeout = check_seconds(timeout, "timeout")
+        self.retry = retry or RetryPolicy()
+        self.version = version
+        self.address = self.name if version == 1 else f"{self.name}@{version}"
+        self.__doc__ = function.__doc__
+        if self.concurrency < 1 or version < 1 or not self.timeout:
+            raise Invalid(f"Agent {self.name} has a concurrency, version or timeout of 0 or less. Give positive ones.")
+        # A type that is defined further down the file is looked for again when the app starts.
+        with suppress(UndefinedName):
+            self.spec()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the function itself, as a unit test might. No step is made."""
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<agent {self.name}>"
+
+    @cached_property
+    def input(self) -> Contract:
+        return self.signature.input
+
+    @cached_property
+    def signature(self) -> Signature:
+        return _read_signature(self.function, self.name)
+
+    def spec(self) -> AgentSpec:
+        description = inspect.cleandoc(self.__doc__ or "")
+        return AgentSpec(self.name, self.version, self.input.schema, self.retry.attempts, description)
+
+
+def _read_signature(function: Callable[..., Any], name: str) -> Signature:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise Invalid(f"Agent {name} is a generator. Return its outcome, and stream with ctx.emit.")
+    parameters = iter(inspect.signature(function).parameters.values())
+    first = next(parameters, None)
+    if first is None or first.name in ("ctx", "kept") or first.kind is first.KEYWORD_ONLY:
+        raise Invalid(f"Agent {name} has no input. Make the input its first parameter, before `ctx` and `kept`.")
+    others = {parameter.name: parameter for parameter in parameters}
+    for other in others.values():
+        variadic = other.kind in (other.VAR_KEYWORD, other.VAR_POSITIONAL)
+        if other.name not in ("ctx", "kept") and other.default is other.empty and not variadic:
+            raise Invalid(
+                f"Agent {name} has a parameter `{other.name}` that nothing would fill. An agent takes one input, "
+                "and may take `ctx` and `kept`; put several values in one model."
+            )
+    try:
+        hints = get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise UndefinedName(
+            f"An annotation of agent {name}: {error}. Define it at the top level of the file."
+        ) from None
+    returned = hints.get("return", Any)
+    options = get_args(returned) if get_origin(returned) in (Union, UnionType) else (returned,)
+    values = tuple(option for option in options if option is not Outcome)
+    return Signature(
+        Contract(hints.get(first.name, Any), f"The input of {name}"),
+        Contract(Union[values], f"The value of {name}") if values else None,  # noqa: UP007
+        Contract(hints.get("kept", Any), f"`kept` of {name}") if "kept" in others else None,
+        "kept" in others and others["kept"].default is inspect.Parameter.empty,
+        "ctx" in others,
+    )

@@ -1,0 +1,114 @@
+"""An app: the agents that one worker process can run, and what they share."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any, Concatenate, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from wayline.agents.agent import Agent
+from wayline.agents.errors import Classifier, RetryPolicy
+from wayline.core.errors import Invalid, nearest
+from wayline.core.limits import Limits
+
+T = TypeVar("T")
+_DEFAULT = Limits()
+
+
+class AgentOptions(TypedDict, total=False):
+    name: str
+    """By default, the function's."""
+    concurrency: int
+    """Steps in flight per worker process: by default 2,000 for `async def`, and 64 threads for `def`."""
+    timeout: float
+    """Seconds that one attempt may run: by default the app's `step_timeout`."""
+    retry: RetryPolicy
+    version: int
+    """The version of the input's type."""
+
+
+class AgentDecorator(Protocol):
+    def __call__(self, function: Callable[Concatenate[T, ...], Any], /) -> Agent[T]: ...
+
+
+class Lifespan(Generic[T]):
+    """A generator function that runs up to its `yield` when a worker starts, and on from there when it stops."""
+
+    def __init__(self, function: Callable[[], AsyncIterator[T] | Iterator[T]]) -> None:
+        if not inspect.isasyncgenfunction(function) and not inspect.isgeneratorfunction(function):
+            raise Invalid(f"The lifespan {function.__name__} has no `yield`. Set up, yield once, then clean up.")
+        self.function: Any = function
+
+    async def enter(self, stack: AsyncExitStack) -> T:
+        value: T
+        if inspect.isasyncgenfunction(self.function):
+            value = await stack.enter_async_context(asynccontextmanager(self.function)())
+        else:
+            value = stack.enter_context(contextmanager(self.function)())
+        return value
+
+
+class App:
+    def __init__(
+        self,
+        *,
+        max_chain: int = _DEFAULT.chain,
+        max_steps: int = _DEFAULT.steps,
+        window: int = _DEFAULT.window,
+        step_timeout: float = 1800.0,
+    ) -> None:
+        if min(max_chain, max_steps, window) < 1:
+            raise Invalid("max_chain, max_steps and window must each be at least 1.")
+        self.limits = Limits(max_chain, max_steps, window)
+        self.step_timeout = step_timeout
+        self.agents: dict[str, Agent[Any]] = {}
+        self.lifespans: list[Lifespan[Any]] = []
+        self.classifiers: list[Classifier] = []
+
+    @overload
+    def agent(self, function: Callable[Concatenate[T, ...], Any], /, **options: Unpack[AgentOptions]) -> Agent[T]: ...
+    @overload
+    def agent(self, /, **options: Unpack[AgentOptions]) -> AgentDecorator: ...
+    def agent(self, function: Callable[..., Any] | None = None, /, **options: Unpack[AgentOptions]) -> Any:
+        """Make a function an agent: `@app.agent`, or `@app.agent(concurrency=200)`."""
+        for option in options.keys() - AgentOptions.__annotations__.keys():
+            raise Invalid(f"{option}= is not an option of an agent.{nearest(option, AgentOptions.__annotations__)}")
+        if function is None:
+            return lambda function: self.agent(function, **options)
+        if not callable(function):
+            raise Invalid(f"@app.agent got {function!r} in place of a function. To name an agent, pass name=.")
+        options.setdefault("timeout", self.step_timeout)
+        agent: Agent[Any] = Agent(function, **options)
+        if agent.name in self.agents:
+            raise Invalid(f"Two agents are named {agent.name}. Rename one, or give it another name=.")
+        self.agents[agent.name] = agent
+        return agent
+
+    def lifespan(self, function: Callable[[], AsyncIterator[T] | Iterator[T]]) -> Lifespan[T]:
+        """Open a client or load a model once per worker. Steps get what it yields from `ctx.use(it)`."""
+        self.lifespans.append(hook := Lifespan(function))
+        return hook
+
+    def classify(self, classifier: Classifier) -> Classifier:
+        """Sort exceptions: return "transient", "business", "critical" or a `Retry`, or None to pass."""
+        self.classifiers.append(classifier)
+        return classifier
+
+    def select(self, names: list[str] | None = None) -> dict[str, Agent[Any]]:
+        """The named agents, or all, each checked in full."""
+        for name in names or ():
+            if name not in self.agents:
+                raise Invalid(
+                    f"The app has no agent {name!r}; it has {', '.join(self.agents)}.{nearest(name, self.agents)}"
+                )
+        chosen = {name: self.agents[name] for name in names or self.agents}
+        if not chosen:
+            raise Invalid("The app has no agents. Put @app.agent on a function.")
+        for agent in chosen.values():
+            agent.spec()
+        return chosen
+
+    @asynccontextmanager
+    async def started(self) -> AsyncIterator[dict[Lifespan[Any], Any]]:
+        """Enter every lifespan in order, and leave them in reverse."""
+        async with AsyncExitStack() as stack:
+            yield {hook: await hook.enter(stack) for hook in self.lifespans}

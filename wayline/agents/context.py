@@ -1,0 +1,146 @@
+"""`ctx`: what a running step can know and do besides returning."""
+
+import asyncio
+import inspect
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine
+from math import isfinite
+from typing import Any, Protocol, TypeVar, get_type_hints, overload
+
+from msgspec import Raw
+
+from wayline.agents.app import Lifespan
+from wayline.agents.contract import contract_for
+from wayline.agents.state import State
+from wayline.core.claim import Claim
+from wayline.core.commands import Record
+from wayline.core.entries import Call
+from wayline.core.errors import Invalid
+from wayline.core.state import Usage
+from wayline.core.values import decode, digest, encode
+from wayline.encoding import to_json
+
+T = TypeVar("T")
+
+
+class Host(Protocol):
+    """What a step runs in: a worker, or the test kit."""
+
+    namespace: str
+    resources: dict[Lifespan[Any], Any]
+
+    async def record(self, command: Record) -> None:
+        """Return once the command is durable. Raises `LeaseLost`."""
+
+    async def recall(self, task: str, call: str) -> Raw | None:
+        """The result of a call that was recorded for the whole task."""
+
+    def in_thread(self, function: Callable[[], T]) -> Awaitable[T]:
+        """Run blocking code, with the caller's context variables."""
+
+
+class Context:
+    def __init__(self, claim: Claim, host: Host) -> None:
+        self.task_id = claim.task
+        self.step = claim.step.number
+        self.agent = claim.step.agent
+        self.attempt = claim.step.attempt
+        self.state = State(claim.board)
+        self.stopping = False
+        """True once nobody wants this run's outcome. A thread cannot be interrupted, so `def` agents check this."""
+        self.spent: Usage | None = None
+        self.reported = ""
+        self._claim = claim
+        self._host = host
+        self._loop = asyncio.get_running_loop()
+        self._occurrences: Counter[str] = Counter()
+        self._keyed: dict[str, asyncio.Lock] = {}
+
+    def use(self, lifespan: Lifespan[T]) -> T:
+        """What an `@app.lifespan` function yielded in this worker."""
+        if lifespan not in self._host.resources:
+            raise Invalid(f"ctx.use got {lifespan!r}, which is not this app's. Put @app.lifespan on the function.")
+        value: T = self._host.resources[lifespan]
+        return value
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """`await`, for a `def` agent: `ctx.run(ctx.once(...))`."""
+        if asyncio._get_running_loop() is self._loop:
+            coroutine.close()
+            raise Invalid("ctx.run would block the event loop. In an `async def` agent, use await.")
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def progress(self, value: Any) -> None:
+        """Say how far a loop has got. A chain whose progress stands still is stopped as a livelock."""
+        self.reported = digest(to_json(value, "ctx.progress"))[:12]
+
+    def spend(self, *, tokens: int = 0, cost: float = 0.0) -> None:
+        """Add to the task's usage. It counts whether or not this attempt succeeds."""
+        if type(tokens) is not int or not 0 <= tokens < 2**53 or not isfinite(cost) or cost < 0:
+            raise Invalid(
+                f"ctx.spend got tokens={tokens!r}, cost={cost!r}. Give an int and a number, neither negative."
+            )
+        self.spent = (self.spent or Usage()).plus(Usage(tokens, float(cost)))
+
+    def idempotency_key(self, name: str) -> str:
+        """A key for an outside effect, which is the same on every attempt of this step and differs for any other."""
+        return digest(encode([self._host.namespace, self.task_id, self.step, name]))
+
+    @overload
+    async def once(
+        self, name: str, fn: Callable[..., Awaitable[T]], /, *args: Any, key: Any = None, returns: Any = None, **kw: Any
+    ) -> T: ...
+    @overload
+    async def once(
+        self, name: str, fn: Callable[..., T], /, *args: Any, key: Any = None, returns: Any = None, **kw: Any
+    ) -> T: ...
+    async def once(
+        self, name: str, fn: Callable[..., Any], /, *args: Any, key: Any = None, returns: Any = None, **kw: Any
+    ) -> Any:
+        """Call `fn(*args, **kw)` and record its result, or return what an earlier attempt of this step recorded.
+
+        A call is matched by name, arguments and occurrence; with `key`, by name and key, for the whole task.
+        The result is restored with the type `returns`, by default `fn`'s return annotation.
+        """
+        field = f"The result of once({name!r})"
+        annotation = _returned_by(fn) if returns is None else returns
+        contract = None if annotation is Any else contract_for(annotation, field)
+
+        async def call(step: int, id: str) -> Raw:
+            value = await self._call(fn, args, kw)
+            data = contract.dump(value) if contract else to_json(value, field, typed=False)
+            await self._host.record(self.record(Call(step, id, name, data)))
+            return data
+
+        if key is None:
+            identity = digest(to_json([name, args, sorted(kw.items())], f"An argument of once({name!r})"))
+            self._occurrences[identity] += 1
+            id = f"{identity}.{self._occurrences[identity]}"
+            data = self._claim.calls.get(id) or await call(self.step, id)
+        else:
+            id = digest(to_json([name, key], f"The key of once({name!r})"))
+            async with self._keyed.setdefault(id, asyncio.Lock()):
+                if (found := await self._host.recall(self.task_id, id)) is None:
+                    own = await call(0, id)
+                    # A parallel step may have recorded first, and then its result is the one.
+                    found = await self._host.recall(self.task_id, id) or own
+            data = found
+        return contract.load(data) if contract else decode(data)
+
+    def record(self, call: Call | None = None) -> Record:
+        return Record(self.step, self._claim.token, self.spent, call=call, task=self.task_id)
+
+    async def _call(self, fn: Callable[..., Any], args: tuple[Any, ...], kw: dict[str, Any]) -> Any:
+        if self.stopping:
+            raise asyncio.CancelledError
+        value = (
+            fn(*args, **kw) if inspect.iscoroutinefunction(fn) else await self._host.in_thread(lambda: fn(*args, **kw))
+        )
+        return await value if inspect.isawaitable(value) else value
+
+
+def _returned_by(fn: Callable[..., Any]) -> Any:
+    try:
+        return get_type_hints(getattr(fn, "func", fn), include_extras=True).get("return", Any)
+    except (NameError, TypeError):
+        return Any

@@ -1,0 +1,138 @@
+"""What a step can return, other than a value."""
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from msgspec import Raw
+
+from wayline.agents.agent import Agent, Outcome
+from wayline.agents.contract import contract_for
+from wayline.core.commands import Ask, Gather, Handoff, Plan, Receive, Value
+from wayline.core.errors import Invalid, TooLarge, nearest
+from wayline.core.limits import BRANCHES, check_agent_name, check_seconds
+from wayline.core.state import Join
+from wayline.core.values import NOTHING
+from wayline.encoding import to_json
+
+T = TypeVar("T")
+Target = Agent[Any] | str
+
+unreturned: ContextVar[set[Outcome] | None] = ContextVar("wayline_unreturned", default=None)
+"""The outcomes that the running step has built and not yet put inside another."""
+
+
+class Options(TypedDict, total=False):
+    """What every outcome takes."""
+
+    then: Target | Sequence[Target] | None
+    """Who gets the value: an agent, or several in order."""
+    on_error: Target | None
+    """Gets a `Failure` if the work fails. Its value stands in for the work's."""
+    timeout: float | None
+    """Seconds after which the work has failed."""
+    keep: Any
+    """Data for the `kept` parameter of those agents."""
+
+
+def handoff(agent: Agent[T] | str, input: T, *, delay: float = 0.0, **options: Unpack[Options]) -> Outcome:
+    """`agent` takes over, after `delay` seconds."""
+    name = _name(agent)
+    data = agent.input.dump(input) if isinstance(agent, Agent) else to_json(input, f"The input of {name}")
+    join, keep = _join(options)
+    return _built(Handoff(name, data, check_seconds(delay, "delay") if delay else 0.0, join=join, keep=keep))
+
+
+def gather(
+    branches: Sequence[Any] | Mapping[str, Any], *, need: int | None = None, **options: Unpack[Options]
+) -> Outcome:
+    """Run outcomes in parallel. The value is theirs, in the same shape; with `need`, just the first that many."""
+    if isinstance(branches, str | bytes) or not isinstance(branches, Sequence | Mapping):
+        raise Invalid(f"gather got a {type(branches).__name__}. Give it a list or a dict of outcomes.")
+    if len(branches) > BRANCHES:
+        raise TooLarge(f"gather got {len(branches):,} branches, over the limit of {BRANCHES:,}. Nest several gathers.")
+    if need is not None and not (type(need) is int and 1 <= need <= len(branches)):
+        raise Invalid(f"gather got need={need!r} for {len(branches)} branches. Give a number from 1 to that many.")
+    keys = list(branches) if isinstance(branches, Mapping) else None
+    if keys:
+        if not all(type(key) is str for key in keys):
+            raise Invalid("gather got a dict with keys that are not strings. Use strings, or a list.")
+        to_json(keys, "The keys of gather")
+    plans = [plan_of(branch) for branch in (branches.values() if isinstance(branches, Mapping) else branches)]
+    join, keep = _join(options, len(plans), need)
+    return _built(Gather(plans, keys, join=join, keep=keep))
+
+
+def ask(question: Any, *, answer: Any = str, **options: Unpack[Options]) -> Outcome:
+    """Wait for a person's answer, which must fit the type `answer`."""
+    join, keep = _join(options)
+    schema = contract_for(answer, "The answer").schema
+    return _built(Ask(to_json(question, "The question"), schema, join=join, keep=keep))
+
+
+def receive(**options: Unpack[Options]) -> Outcome:
+    """Take the oldest message sent to this task, or wait for one."""
+    join, keep = _join(options)
+    return _built(Receive(join=join, keep=keep))
+
+
+def plan_of(outcome: Any) -> Plan:
+    """Use up an outcome, or a plain value that stands where one could."""
+    if not isinstance(outcome, Outcome):
+        return Value(to_json(outcome, "A branch's value"))
+    if pending := unreturned.get():
+        pending.discard(outcome)
+    return outcome.plan
+
+
+def _built(plan: Plan) -> Outcome:
+    outcome = Outcome(plan)
+    if (pending := unreturned.get()) is not None:
+        pending.add(outcome)
+    return outcome
+
+
+def _name(agent: Target) -> str:
+    if isinstance(agent, Agent):
+        return agent.address
+    if not isinstance(agent, str):
+        raise Invalid(f"{agent!r} is not an agent. Put @app.agent on it, or give an agent's name.")
+    name, at, version = agent.partition("@")
+    check_agent_name(name)
+    if at and not (version.isascii() and version.isdigit() and len(version) < 7 and int(version)):
+        raise Invalid(f"{agent!r} has no version after its '@'. Write it as '{name}@2'.")
+    return agent
+
+
+def _join(options: Options, size: int | None = None, need: int | None = None) -> tuple[Join | None, Raw]:
+    if not options:
+        return None if size is None else Join(size=size, need=need), NOTHING
+    for option in options.keys() - Options.__annotations__.keys():
+        known = Options.__annotations__
+        raise Invalid(f"{option}= is not an option here. Use {', '.join(known)}.{nearest(option, known)}")
+    then, on_error, timeout = options.get("then"), options.get("on_error"), options.get("timeout")
+    agents = [] if then is None else [then] if isinstance(then, str) or not isinstance(then, Sequence) else list(then)
+    join = Join(
+        tuple(map(_name, agents)),
+        "" if on_error is None else _name(on_error),
+        None if timeout is None else check_seconds(timeout, "timeout"),
+        size,
+        need,
+    )
+    return (None if join == Join() else join), _keep(options, agents if on_error is None else [*agents, on_error])
+
+
+def _keep(options: Options, takers: list[Target]) -> Raw:
+    known = [agent for agent in takers if isinstance(agent, Agent)]
+    if "keep" not in options:
+        for agent in known:
+            if agent.signature.needs_kept:
+                raise Invalid(f"{agent.name} has a `kept` parameter, and nothing is kept for it. Pass keep=.")
+        return NOTHING
+    contracts = [agent.signature.kept for agent in known if agent.signature.kept]
+    if not contracts and len(known) == len(takers):
+        raise Invalid("keep= has nobody to get it. Name a then= or on_error= agent that has a `kept` parameter.")
+    kept = to_json(options["keep"], "keep")
+    for contract in contracts:
+        contract.load(kept)
+    return kept

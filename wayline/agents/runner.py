@@ -1,0 +1,117 @@
+"""Runs one attempt of one step, and turns whatever happens into a command. The worker and the test kit share it."""
+
+import asyncio
+from contextvars import ContextVar
+from typing import Any
+
+from wayline.agents.agent import Agent, Outcome
+from wayline.agents.app import App
+from wayline.agents.context import Context, Host
+from wayline.agents.errors import Retry, classify, fault_of, storable
+from wayline.agents.outcomes import unreturned
+from wayline.core.claim import Claim
+from wayline.core.commands import Plan, Release, Settle, Value
+from wayline.core.errors import Invalid
+from wayline.core.state import Fault
+
+current: ContextVar["Run | None"] = ContextVar("wayline_run", default=None)
+
+
+class Run:
+    __slots__ = ("agent", "app", "claim", "ctx", "host")
+
+    def __init__(self, app: App, agent: Agent[Any], claim: Claim, host: Host) -> None:
+        self.app = app
+        self.agent = agent
+        self.claim = claim
+        self.host = host
+        self.ctx = Context(claim, host) if agent.signature.takes_ctx else None
+
+    async def execute(self) -> Settle:
+        """Call the function. It needs an asyncio task of its own: it sets context variables, and stops by cancel."""
+        pending: set[Outcome] = set()
+        unreturned.set(pending)
+        current.set(self)
+        try:
+            value, arguments = self._arguments()
+            if self.agent.is_async:
+                returned = await self.agent.function(value, **arguments)
+            else:
+                returned = await self.host.in_thread(lambda: self.agent.function(value, **arguments))
+            settle = self._settle(plan=self._plan(returned, pending))
+            if self.ctx:
+                settle.writes, settle.progress = self.ctx.state.writes(), self.ctx.reported
+            return settle
+        except BaseException as error:
+            # Even SystemExit is the step's failure alone: it must not take the worker's other steps with it.
+            if isinstance(error, GeneratorExit) or (isinstance(error, asyncio.CancelledError) and _is_cancelled()):
+                raise
+            return self.failed(error)
+
+    def failed(self, error: BaseException) -> Settle:
+        try:
+            kind = classify(error, self.app.classifiers)
+        except Exception as broken:
+            error, kind = broken, "business"
+        if isinstance(kind, Retry):
+            return self._settle(retry_in=kind.after, note=storable(str(kind), 200))
+        retry_in = self.agent.retry.delay(self.claim.step.attempt) if kind == "transient" else None
+        return self._settle(fault=fault_of(error, kind), retry_in=retry_in)
+
+    def timed_out(self) -> Settle:
+        message = (
+            f"{self.agent.name} ran for more than {self.agent.timeout:g} s. Make it quicker, or raise its timeout=."
+        )
+        retry_in = self.agent.retry.delay(self.claim.step.attempt)
+        return self._settle(fault=Fault("timeout", "StepTimeout", message), retry_in=retry_in)
+
+    def released(self) -> Release:
+        claim = self.claim
+        return Release(claim.step.number, claim.token, self.ctx.spent if self.ctx else None, task=claim.task)
+
+    def _arguments(self) -> tuple[Any, dict[str, Any]]:
+        signature, payload = self.agent.signature, self.claim.step.payload
+        assert payload is not None
+        arguments: dict[str, Any] = {"ctx": self.ctx} if self.ctx else {}
+        if signature.kept and payload.kept:
+            arguments["kept"] = signature.kept.load(payload.kept)
+        elif signature.needs_kept:
+            raise Invalid(
+                f"{self.agent.name} needs `kept`, and nothing was kept. Pass keep=, or give `kept` a default."
+            )
+        return signature.input.load(payload.input), arguments
+
+    def _plan(self, returned: Any, pending: set[Outcome]) -> Plan:
+        name, output = self.agent.name, self.agent.signature.output
+        if isinstance(returned, Outcome):
+            pending.discard(returned)
+            plan = returned.plan
+        elif pending and returned is None:
+            raise _not_returned(name, pending)
+        elif output is None:
+            raise Invalid(f"{name} returned a plain value, and its annotation says Outcome. Check each `return`.")
+        else:
+            plan = Value(output.dump(returned))
+        if pending:
+            raise _not_returned(name, pending)
+        return plan
+
+    def _settle(self, **outcome: Any) -> Settle:
+        claim, ctx = self.claim, self.ctx
+        settle = Settle(claim.step.number, claim.token, None, claim.step.parent, task=claim.task, **outcome)
+        settle.limits = self.app.limits
+        if ctx:
+            settle.spent, settle.reads = ctx.spent, dict(ctx.state.reads)
+        return settle
+
+
+def _not_returned(name: str, pending: set[Outcome]) -> Invalid:
+    return Invalid(
+        f"{name} built {min(map(repr, pending))} and did not return it, so it would never happen. "
+        "Put `return` before it, or return several outcomes inside gather(...)."
+    )
+
+
+def _is_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
