@@ -9,7 +9,7 @@ from wayline.core.draft import Draft
 from wayline.core.entries import Cell, Sent, call_group
 from wayline.core.errors import Conflict, Invalid, NotFound
 from wayline.core.events import EventType
-from wayline.core.state import Fault, Origin, Step, Trail
+from wayline.core.state import Fault, Join, Origin, Step, Trail
 from wayline.core.task import Task
 from wayline.core.values import decode, digest, encode
 
@@ -21,7 +21,10 @@ def submit(task: Task, command: Submit, env: Env) -> Draft | None:
     if draft:
         event = draft.event
         event.agent, event.budget, event.origin = command.plan.agent.partition("@")[0], command.budget, command.origin
-        flow.run(flow.start(draft, command.plan, _TOP))
+        plan = command.plan
+        if command.deadline is not None:
+            plan = replace(plan, join=Join(timeout=max(command.deadline - draft.now, 0.0)))
+        flow.run(flow.start(draft, plan, _TOP))
         if command.fault and (step := draft.steps[1]):
             flow.run(flow.fail(draft, step, replace(command.fault, agent=step.agent, step=1)))
     return draft

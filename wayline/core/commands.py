@@ -64,6 +64,8 @@ class Command(Struct, kw_only=True, gc=False):
 class Submit(Command):
     plan: Handoff
     request: str
+    deadline: float | None = None
+    """The time at which the task has failed, unless it has ended."""
     budget: Budget | None = None
     traceparent: str = ""
     origin: Origin | None = None

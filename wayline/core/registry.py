@@ -11,3 +11,21 @@ class AgentSpec(Stored, frozen=True):
     schema: Raw
     attempts: int
     description: str = ""
+
+
+class Load(Stored, frozen=True):
+    """One worker's share of one agent."""
+
+    version: int
+    concurrency: int
+    running: int = 0
+    claimed: int = 0
+    rescued: int = 0
+    """Steps that it took straight from Postgres, because no trigger had brought them."""
+
+
+class WorkerInfo(Stored, frozen=True):
+    id: str
+    started_at: float
+    seen_at: float
+    agents: dict[str, Load]

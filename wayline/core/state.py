@@ -1,8 +1,8 @@
 """The parts of a task, as they are stored. Times are seconds since the epoch, by Postgres's clock."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from wayline.core.values import NOTHING
 
@@ -26,8 +26,8 @@ class Usage(Stored, frozen=True):
 
 
 class Budget(Stored, frozen=True, forbid_unknown_fields=True):
-    tokens: int | None = None
-    cost: float | None = None
+    tokens: Annotated[int, Meta(ge=0, le=2**62)] | None = None
+    cost: Annotated[float, Meta(ge=0)] | None = None
 
     def spent_by(self, usage: Usage) -> bool:
         return (self.tokens is not None and usage.tokens >= self.tokens) or (

@@ -85,3 +85,9 @@ class TaskList(Struct):
 class EventList(Struct):
     events: list[dict[str, Any]]
     next: int | None = None
+
+
+class Missing(Struct):
+    """In a stream of tasks: one that does not exist."""
+
+    missing: str

@@ -1,0 +1,171 @@
+"""Connections to Postgres, with every transaction bounded in time and every failure named."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg import AsyncConnection, AsyncRawCursor, errors
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import AsyncConnectionPool
+
+from wayline.core.errors import Unavailable, WaylineError
+from wayline.core.events import FORMAT
+from wayline.db.arrays import adapters
+from wayline.db.cipher import Cipher
+from wayline.settings import Settings
+
+Row = tuple[Any, ...]
+
+# The timeouts free the locks of a frozen process. Queue tables are nearly empty but full of dead rows, so the planner
+# is kept from scanning them, and from planning each batch anew.
+_SESSION = """
+    SET lock_timeout = '1s'; SET statement_timeout = '20s'; SET idle_in_transaction_session_timeout = '5s';
+    SET tcp_user_timeout = '10s'; SET default_transaction_isolation = 'read committed';
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan; SET jit = off;
+    SELECT set_config(name, '20s', false) FROM pg_settings WHERE name = 'transaction_timeout';
+    SELECT set_config(name, 'on', false) FROM pg_settings WHERE name = 'synchronous_commit' AND setting = 'off'
+"""
+_DEFAULTS = {
+    "application_name": "wayline",
+    "client_encoding": "utf8",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+}
+# The pool warns of each failed connection; callers report the outage once.
+logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
+
+
+class Contended(Unavailable):
+    """Another transaction was in the way. Nothing was written."""
+
+
+class Session:
+    """One connection. Statements name their schema as `{schema}` and their parameters as $1, $2..."""
+
+    def __init__(self, connection: AsyncConnection[Row], schema: str, cipher: Cipher) -> None:
+        self.connection = connection
+        self.schema = schema
+        self.cipher = cipher
+
+    async def fetch(self, sql: str, *params: Any, prepare: bool = True) -> list[Row]:
+        cursor = AsyncRawCursor(self.connection)
+        await cursor.execute(_in_schema(sql, self.schema), params, prepare=prepare, binary=True)
+        return await cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+    async def script(self, sql: str) -> None:
+        """Several statements with no parameters, in one round trip."""
+        await AsyncRawCursor(self.connection).execute(_in_schema(sql, self.schema), prepare=False)
+
+
+class Database:
+    def __init__(self, settings: Settings, *, size: int = 8) -> None:
+        self.schema = settings.namespace
+        self.cipher = Cipher(settings.encryption_keys.get_secret_value() if settings.encryption_keys else "")
+        self.outages = 0
+        """How often the connection has been lost. What was assumed of the database before is then in doubt."""
+        self._options = {**connection_options(settings), "autocommit": True, "context": adapters}
+        self._pool: AsyncConnectionPool[AsyncConnection[Row]] = AsyncConnectionPool(
+            kwargs=self._options, min_size=1, max_size=size, open=False, configure=_configure, reconnect_timeout=2
+        )
+
+    async def open(self) -> None:
+        """Connect, and check that the schema is in the format that this code writes."""
+        try:
+            # The pool would hide why it cannot connect.
+            await (await AsyncConnection.connect(**self._options)).close()
+        except psycopg.OperationalError as error:
+            raise unreachable(error) from None
+        await self._pool.open()
+        try:
+            async with self.session() as session:
+                await check_format(session)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        await self._pool.close(timeout=1)
+
+    @asynccontextmanager
+    async def session(self, begin: str | None = None) -> AsyncIterator[Session]:
+        """A connection on which each statement commits by itself, unless `begin` opens a transaction."""
+        try:
+            connection = await self._pool.getconn(timeout=5)
+            try:
+                session = Session(connection, self.schema, self.cipher)
+                if begin:
+                    await session.script(begin)
+                yield session
+                if begin:
+                    await connection.commit()
+            finally:
+                # The pool rolls back what is left open.
+                await self._pool.putconn(connection)
+        except (
+            errors.LockNotAvailable,
+            errors.DeadlockDetected,
+            errors.UniqueViolation,
+            errors.QueryCanceled,
+        ) as error:
+            raise Contended(f"Postgres is busy: {_first_line(error)}. Try again.") from None
+        except (errors.UndefinedTable, errors.InvalidSchemaName):
+            self.outages += 1
+            raise Unavailable(f"The database has no schema {self.schema!r} yet. Run `wayline migrate`.") from None
+        except psycopg.Error as error:
+            if not _is_outage(error):
+                raise
+            self.outages += 1
+            await self._pool.drain()
+            raise unreachable(error) from None
+
+    async def fetch(self, sql: str, *params: Any) -> list[Row]:
+        async with self.session() as session:
+            return await session.fetch(sql, *params)
+
+
+async def check_format(session: Session) -> None:
+    [(stored,)] = await session.fetch("SELECT format FROM {schema}.meta")
+    if stored != FORMAT:
+        remedy = "Upgrade Wayline" if stored > FORMAT else "Run `wayline migrate`"
+        raise WaylineError(f"The database is in format {stored}, and this Wayline writes format {FORMAT}. {remedy}.")
+
+
+def connection_options(settings: Settings) -> dict[str, Any]:
+    try:
+        return {**_DEFAULTS, **conninfo_to_dict(settings.database_url.get_secret_value())}
+    except psycopg.ProgrammingError:
+        # libpq's message would quote the URL, password and all.
+        raise WaylineError(
+            "WAYLINE_DATABASE_URL cannot be read. Check its parameters, and percent-encode special characters."
+        ) from None
+
+
+def unreachable(error: BaseException) -> Unavailable:
+    return Unavailable(
+        f"Postgres cannot be used: {_first_line(error)}. Check that it is running, and WAYLINE_DATABASE_URL."
+    )
+
+
+def _is_outage(error: psycopg.Error) -> bool:
+    """Lost connections, timeouts of a whole session, a full disk, and a server that has become a standby."""
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
+    return error.sqlstate.startswith(("08", "53", "57", "58", "25P03", "25P04", "25006"))
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+async def _configure(connection: AsyncConnection[Row]) -> None:
+    await connection.execute(_SESSION)
+
+
+@lru_cache(maxsize=4096)
+def _in_schema(sql: str, schema: str) -> bytes:
+    return sql.replace("{schema}", f'"{schema}"').encode()

@@ -1,0 +1,66 @@
+"""The drain: the only writer to the log. One process at a time holds its lock, which keeps each task's order."""
+
+import asyncio
+from functools import partial
+
+from wayline.core.events import read_label
+from wayline.core.limits import MIB
+from wayline.db import outbox
+from wayline.db.database import Database
+from wayline.engine.loops import Trouble, repeat, wait
+from wayline.eventlog.writer import LogWriter
+
+_ROUND_BYTES = 8 * MIB
+_UNHURRIED = 0.02
+"""How long events may wait when nobody is likely to be waiting for them, so that a task's steps share one drain."""
+
+
+class Drain:
+    def __init__(self, db: Database, writer: LogWriter) -> None:
+        self.trouble = Trouble("Writing to the log")
+        self._db = db
+        self._writer = writer
+        self._wanted = asyncio.Event()
+        self._urgent = asyncio.Event()
+
+    def request(self, *, urgent: bool) -> None:
+        self._wanted.set()
+        if urgent:
+            self._urgent.set()
+
+    async def run(self) -> None:
+        await repeat(self.trouble, self._when_wanted)
+
+    async def flush(self) -> None:
+        """Return once everything that was committed before this call is on the log."""
+        while await self._round():
+            pass
+
+    async def _when_wanted(self) -> None:
+        await self._wanted.wait()
+        await wait(self._urgent, _UNHURRIED)
+        self._wanted.clear()
+        self._urgent.clear()
+        try:
+            await self.flush()
+        except Exception:
+            self._wanted.set()
+            raise
+
+    async def _round(self) -> bool:
+        """Returns whether the round was full, so that more may be left."""
+        await self._writer.connect()
+        # 1. Take the drain lock.
+        async with self._db.session(outbox.BEGIN_DRAIN) as session:
+            # 2. Read the oldest rows.
+            ids, bodies = await outbox.oldest(session, _ROUND_BYTES)
+            if not ids:
+                return False
+            labels = [read_label(session.cipher.unseal(body)) for body in bodies]
+            # 3. Produce their events, and wait until Kafka has confirmed each.
+            marks = await self._writer.write(zip(labels, bodies, strict=True), partial(outbox.keep_alive, session))
+            # 4. Only then delete the rows.
+            await outbox.done(session, ids, marks)
+            if deleted := [label.task for label in labels if label.status == "deleted"]:
+                await outbox.forget(session, deleted)
+        return len(ids) == outbox.ROUND_ROWS or sum(map(len, bodies)) >= _ROUND_BYTES

@@ -1,0 +1,1 @@
+"""Every Kafka call: topics, producers, consumers and the form of their records."""

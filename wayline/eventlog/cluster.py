@@ -1,0 +1,78 @@
+"""One namespace's place in a Kafka cluster: the names of its topics, and clients with the right settings."""
+
+import logging
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from wayline.core.errors import Unavailable, WaylineError
+from wayline.settings import Settings
+
+Client = TypeVar("Client", Producer, Consumer, AdminClient)
+
+# librdkafka logs each failed connection; callers report the outage once. Set this logger to INFO to see them.
+_log = logging.getLogger("wayline.librdkafka")
+_log.setLevel(logging.CRITICAL)
+
+
+class Cluster:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.log = f"{settings.namespace}.events"
+        self.dead_letters = f"{settings.namespace}.dead-letters"
+        self.troubles = 0
+        """How often a connection has failed. What was assumed of the log before is then in doubt."""
+        self._last_trouble = ""
+
+    def inbox(self, agent: str) -> str:
+        return f"{self.settings.namespace}.inbox.{agent}"
+
+    def admin(self) -> AdminClient:
+        return self._client(AdminClient, {})
+
+    def producer(self, tuning: dict[str, Any]) -> Producer:
+        fixed = {"enable.idempotence": True, "acks": "all", "partitioner": "murmur2_random"}
+        return self._client(Producer, {"linger.ms": 0, "queue.buffering.max.messages": 10_000_000, **tuning, **fixed})
+
+    def consumer(self, group: str, tuning: dict[str, Any]) -> Consumer:
+        fixed = {"group.id": group, "enable.auto.commit": False, "enable.auto.offset.store": False}
+        return self._client(
+            Consumer, {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10, **tuning, **fixed}
+        )
+
+    def unreachable(self, error: KafkaException | KafkaError | str) -> Unavailable:
+        cause = error.args[0] if isinstance(error, KafkaException) else error
+        text = cause.str() if isinstance(cause, KafkaError) else cause
+        detail = f" ({self._last_trouble})" if self._last_trouble else ""
+        return Unavailable(
+            f"Kafka at {self.settings.kafka_bootstrap_servers} cannot be used: {text}{detail}. "
+            "Check that it is running, WAYLINE_KAFKA_BOOTSTRAP_SERVERS and WAYLINE_KAFKA_PROPERTIES."
+        )
+
+    def _client(self, kind: type[Client], config: dict[str, Any]) -> Client:
+        base: dict[str, Any] = {
+            "client.id": "wayline",
+            "bootstrap.servers": self.settings.kafka_bootstrap_servers,
+            "allow.auto.create.topics": False,
+            "socket.nagle.disable": True,
+            "socket.keepalive.enable": True,
+            "reconnect.backoff.max.ms": 1000,
+            "topic.metadata.refresh.interval.ms": 30_000,
+            "enable.metrics.push": False,
+            "log_level": 6 if _log.isEnabledFor(logging.INFO) else 2,
+            "logger": _log,
+            "error_cb": self._on_trouble,
+        }
+        passed = {name: value.get_secret_value() for name, value in self.settings.kafka_properties.items()}
+        try:
+            return kind({**base, **config, **passed})
+        except KafkaException as error:
+            raise WaylineError(
+                f"Kafka's client refuses its settings: {error.args[0].str()}. Correct WAYLINE_KAFKA_PROPERTIES."
+            ) from None
+
+    def _on_trouble(self, error: KafkaError) -> None:
+        self.troubles += 1
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_trouble = error.str()

@@ -1,0 +1,151 @@
+"""Inboxes: triggers are sent to them, and read from them under manual commits."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import msgspec
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+
+from wayline.core.claim import Trigger
+from wayline.eventlog.cluster import Cluster
+from wayline.eventlog.topics import TIMEOUT
+from wayline.eventlog.writer import discard
+
+_log = logging.getLogger("wayline")
+_SENDER = {"message.timeout.ms": 30_000, "request.timeout.ms": 5000}
+_MEMBER = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 1000, "queued.max.messages.kbytes": 1024}
+_COMMIT_SECONDS = 1.0
+
+Delivery = tuple[Trigger | None, int, int]
+"""A trigger, or None for a record that is not one, with its partition and offset."""
+
+
+class _Body(msgspec.Struct, gc=False):
+    step: int
+    size: int = 0
+
+
+_read_body = msgspec.json.Decoder(_Body).decode
+
+
+class Sender:
+    """Sends triggers and waits for nothing: a step whose trigger is lost is found in Postgres."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._producer = cluster.producer(_SENDER)
+
+    def connect(self) -> None:
+        """Blocks. A producer that has fetched metadata sends its first record at once."""
+        with suppress(KafkaException):
+            self._producer.list_topics(self._cluster.log, TIMEOUT)
+
+    def send(self, triggers: Iterable[Trigger]) -> None:
+        for trigger in triggers:
+            body = b'{"step":%d,"size":%d}' % (trigger.step, trigger.size)
+            try:
+                self._producer.produce(self._cluster.inbox(trigger.agent), body, trigger.task)
+            except (KafkaException, BufferError) as error:
+                _log.debug("A trigger for %s was not sent: %s", trigger.agent, error)
+
+    def serve(self) -> None:
+        """Read delivery reports, which frees their memory, and replace the producer after a fatal error."""
+        try:
+            self._producer.poll(0)
+        except (KafkaException, SystemError):
+            discard(self._producer)
+            self._producer = self._cluster.producer(_SENDER)
+
+    def close(self) -> None:
+        """Blocks."""
+        with suppress(KafkaException):
+            self._producer.flush(1)
+        discard(self._producer)
+
+
+class Inbox:
+    """Reads one agent's triggers into `waiting` on a thread of its own, as calls on a consumer are serialised."""
+
+    def __init__(self, cluster: Cluster, agent: str, room: int, arrived: Callable[[], object]) -> None:
+        self.waiting: deque[Delivery] = deque()
+        self.joined = threading.Event()
+        self._cluster = cluster
+        self._agent = agent
+        self._topic = cluster.inbox(agent)
+        self._room = room
+        self._arrived = arrived
+        self._answered: dict[int, int] = {}
+        self._has_room = threading.Event()
+        self._closing = False
+        self._thread = threading.Thread(target=self._read, name=f"inbox-{agent}", daemon=True)
+        self._thread.start()
+
+    def answered(self, deliveries: Iterable[Delivery]) -> None:
+        """Postgres has durably answered for these records, so their offsets may be committed."""
+        for _, partition, offset in deliveries:
+            self._answered[partition] = offset + 1
+        self._has_room.set()
+
+    def stop(self) -> None:
+        self._closing = True
+        self._has_room.set()
+
+    def join(self, timeout: float) -> None:
+        self._thread.join(timeout)
+
+    def _read(self) -> None:
+        while not self._closing:
+            consumer = self._cluster.consumer(self._topic, _MEMBER)
+            try:
+                consumer.subscribe([self._topic], on_assign=lambda *_: self.joined.set())
+                self._serve(consumer)
+            except (KafkaException, SystemError) as error:
+                _log.warning("The inbox of %s is being opened anew: %s", self._agent, error)
+                time.sleep(1)
+            finally:
+                consumer.close()
+
+    def _serve(self, consumer: Consumer) -> None:
+        commit_at = 0.0
+        while not self._closing:
+            self._has_room.clear()
+            if len(self.waiting) >= self._room:
+                # Even with no room it polls twice a second, so that it never holds up a rebalance.
+                self._has_room.wait(0.5)
+            if (first := consumer.poll(0.25)) is not None:
+                room = self._room - len(self.waiting) - 1
+                messages = [first, *consumer.consume(room, 0)] if room > 0 else [first]
+                self.waiting.extend([self._delivery(message) for message in messages if not _is_error(message)])
+                self._arrived()
+            if self._answered and time.monotonic() > commit_at:
+                self._commit(consumer)
+                commit_at = time.monotonic() + _COMMIT_SECONDS
+        self._commit(consumer)
+
+    def _commit(self, consumer: Consumer) -> None:
+        """A commit that fails costs nothing but repeated triggers, which claim nothing."""
+        offsets = [TopicPartition(self._topic, part, self._answered.pop(part)) for part in list(self._answered)]
+        if offsets:
+            with suppress(KafkaException):
+                consumer.commit(offsets=offsets, asynchronous=True)
+
+    def _delivery(self, message: Message) -> Delivery:
+        trigger = None
+        try:
+            body, task = _read_body(message.value() or b""), (message.key() or b"").decode()
+            if "\0" not in task:
+                trigger = Trigger(task, body.step, self._agent, max(body.size, 0))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            _log.warning("Skipped a record of %s that is not a trigger, at offset %s", self._topic, message.offset())
+        return trigger, message.partition() or 0, message.offset() or 0
+
+
+def _is_error(message: Message) -> bool:
+    error = message.error()
+    if error and error.fatal():
+        raise KafkaException(error)
+    return error is not None

@@ -1,0 +1,1 @@
+"""Alembic revisions. `wayline migrate` runs them with the namespace as the search path."""
