@@ -1,0 +1,114 @@
+"""The steps in flight: each from its claim until Postgres has taken its last command."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from wayline.agents.runner import Run
+from wayline.agents.worker.host import WorkerHost
+from wayline.core.commands import Command, Release, Settle
+from wayline.core.errors import Invalid, LeaseLost, NotFound
+from wayline.core.state import Usage
+from wayline.engine.settle import Receipt, Settler
+
+_log = logging.getLogger("wayline")
+
+FlightKey = tuple[str, int, int]
+"""A task, a step and the token of its lease."""
+
+
+class Flight:
+    __slots__ = ("deadline", "ended", "key", "reported", "run", "stopping", "task")
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.key: FlightKey = (run.claim.task, run.claim.step.number, run.claim.token)
+        self.task = asyncio.create_task(run.execute())
+        self.deadline = time.monotonic() + run.agent.timeout
+        self.stopping = False
+        self.ended = False
+        """Its last command has been given."""
+        self.reported: Usage | None = None
+
+    def interrupt(self) -> None:
+        if not self.stopping:
+            self.stopping = True
+            if self.run.ctx:
+                self.run.ctx.stopping = True
+            self.task.cancel()
+
+
+class Flights:
+    def __init__(self, settler: Settler, host: WorkerHost, landed: Callable[[Run], None]) -> None:
+        self.all: dict[FlightKey, Flight] = {}
+        self.errors = 0
+        """How often a lease could be neither settled nor given back."""
+        self._settler = settler
+        self._host = host
+        self._landed = landed
+
+    def start(self, run: Run) -> None:
+        flight = Flight(run)
+        self.all[flight.key] = flight
+        flight.task.add_done_callback(partial(self._returned, flight))
+
+    def stop(self, steps: Iterable[tuple[str, int]]) -> None:
+        """Ask these steps to stop. Each is reported as stopped only once it has."""
+        if wanted := set(steps):
+            for key, flight in self.all.items():
+                if key[:2] in wanted:
+                    flight.interrupt()
+
+    def hand_back(self, flights: Iterable[Flight]) -> None:
+        """Give up the leases now, whether or not the functions stop."""
+        for flight in flights:
+            flight.interrupt()
+            self._end(flight, flight.run.released())
+
+    def tend(self) -> None:
+        """Enforce timeouts, see whose threads have stopped, and report what long steps have spent."""
+        now = time.monotonic()
+        for flight in self.all.values():
+            run = flight.run
+            if flight.ended:
+                continue
+            if now > flight.deadline:
+                flight.interrupt()
+                self._end(flight, run.timed_out())
+            elif flight.stopping and flight.task.done():
+                self._returned(flight, flight.task)
+            elif run.ctx and run.ctx.spent is not flight.reported:
+                flight.reported = run.ctx.spent
+                self._settler.submit([run.ctx.record()], patient=True).add_done_callback(asyncio.Future.exception)
+
+    def _returned(self, flight: Flight, task: asyncio.Task[Settle]) -> None:
+        if flight.stopping:
+            if flight.run not in self._host.threads:
+                self._end(flight, flight.run.released())
+        elif task.cancelled():
+            self._end(flight, flight.run.failed(asyncio.CancelledError("The step's own code cancelled it.")))
+        else:
+            self._end(flight, flight.run.failed(error) if (error := task.exception()) else task.result())
+
+    def _end(self, flight: Flight, command: Command) -> None:
+        if not flight.ended:
+            flight.ended = True
+            self._settle(flight, command)
+
+    def _settle(self, flight: Flight, command: Command) -> None:
+        self._settler.submit([command], patient=True).add_done_callback(partial(self._settled, flight, command))
+
+    def _settled(self, flight: Flight, command: Command, future: asyncio.Future[list[Receipt]]) -> None:
+        error = future.exception()
+        if error and not isinstance(error, LeaseLost | NotFound):
+            _log.error("Step %d of task %r could not be settled.", flight.key[1], flight.key[0], exc_info=error)
+            if isinstance(command, Settle) and command.plan is not None:
+                cause = Invalid(f"The outcome could not be stored: {error!r}. See the worker's log.")
+                return self._settle(flight, flight.run.failed(cause))
+            if not isinstance(command, Release):
+                return self._settle(flight, flight.run.released())
+            self.errors += 1
+        del self.all[flight.key]
+        return self._landed(flight.run)

@@ -1,0 +1,107 @@
+"""The claim: turns triggers into leases, in rounds, taking only what the worker has room for."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+
+from wayline.agents.worker.lane import Lane
+from wayline.core.claim import Claim, Trigger
+from wayline.core.limits import MIB
+from wayline.db import leases
+from wayline.db.arrays import Texts
+from wayline.db.database import Database
+from wayline.engine.loops import Trouble, repeat
+from wayline.eventlog.inbox import Delivery
+
+OVERLOOKED_SECONDS = 2.0
+"""A step that has waited this much longer than those whose triggers are arriving is taken straight from Postgres."""
+_SEARCH_SECONDS = 1.0
+_BYTES_IN_FLIGHT = 256 * MIB
+_BYTES_AT_ONCE = 32 * MIB
+
+
+class Intake:
+    def __init__(self, db: Database, worker: str, lanes: dict[str, Lane], start: Callable[[Claim], None]) -> None:
+        self.wake = asyncio.Event()
+        self.claiming = asyncio.Lock()
+        """Held from before leases are taken until their steps have been started."""
+        self.bytes = 0
+        """The size of the inputs in flight."""
+        self.errors = 0
+        """How often a round has failed, perhaps after it had taken leases."""
+        self.open = True
+        self._db = db
+        self._worker = worker
+        self._lanes = lanes
+        self._start = start
+        self._trouble = Trouble("Claiming steps")
+        self._budget = 0
+
+    async def run(self) -> None:
+        await repeat(self._trouble, self._when_woken)
+
+    async def _when_woken(self) -> None:
+        await self.wake.wait()
+        self.wake.clear()
+        try:
+            if self.open:
+                await self._round()
+        except Exception:
+            self.errors += 1
+            raise
+
+    async def _round(self) -> None:
+        async with self.claiming:
+            # 1. Take as many triggers as there is room for.
+            self._budget = min(_BYTES_IN_FLIGHT - self.bytes, _BYTES_AT_ONCE)
+            taken = {lane: self._take(lane) for lane in self._lanes.values() if lane.inbox.waiting and lane.room > 0}
+            # 2. Lease their steps, and start them.
+            triggers = [trigger for deliveries in taken.values() for trigger, _, _ in deliveries if trigger]
+            for claim in await self._claim(triggers):
+                lane = self._lanes[claim.step.agent]
+                lane.lag = max(lane.lag, claim.since - claim.step.ready_at)
+            # 3. Only now may the offsets be committed: from here on the lease carries each step.
+            for lane, deliveries in taken.items():
+                lane.inbox.answered(deliveries)
+                if deliveries and lane.inbox.waiting:
+                    self.wake.set()
+            # 4. Look for steps whose triggers are lost, or are stuck behind another worker.
+            now = time.monotonic()
+            for lane in self._lanes.values():
+                if now >= lane.search_at and lane.room > 0 and (lane.lag or not lane.inbox.waiting):
+                    await self._rescue(lane, now)
+
+    def _take(self, lane: Lane) -> list[Delivery]:
+        waiting, taken = lane.inbox.waiting, []
+        for _ in range(min(lane.room, len(waiting))):
+            if self._budget <= 0:
+                break
+            taken.append(delivery := waiting.popleft())
+            self._budget -= delivery[0].size if delivery[0] else 0
+        return taken
+
+    async def _rescue(self, lane: Lane, now: float) -> None:
+        patience, room = OVERLOOKED_SECONDS + 2 * lane.lag, lane.room
+        lane.lag, lane.search_at = 0.0, now + _SEARCH_SECONDS
+        triggers = []
+        for trigger in await leases.overlooked(self._db, lane.agent.name, patience, room):
+            if self._budget > 0:
+                triggers.append(trigger)
+                self._budget -= trigger.size
+        if rescued := len(await self._claim(triggers)):
+            lane.rescued += rescued
+            lane.search_at = now
+            self.wake.set()
+
+    async def _claim(self, triggers: list[Trigger]) -> list[Claim]:
+        if not triggers:
+            return []
+        token, agents = secrets.randbits(62) | 1 << 62, Texts(self._lanes)
+        with_ctx = {name for name, lane in self._lanes.items() if lane.agent.signature.takes_ctx}
+        # If an answer is lost, the same token gets the same steps.
+        claims = await self._trouble.outlast(lambda: leases.claim(self._db, triggers, token, self._worker, agents))
+        await self._trouble.outlast(lambda: leases.add_context(self._db, claims, with_ctx))
+        for claim in claims:
+            self._start(claim)
+        return claims
