@@ -2,15 +2,14 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from wayline.address import DEV_ENV
 from wayline.core.errors import WaylineError
 
-DEV_ENV = Path(".wayline/env")
 _FIXED_KAFKA = {
     "acks",
     "request.required.acks",

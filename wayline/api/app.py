@@ -1,0 +1,32 @@
+"""The FastAPI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from wayline.api import actions, events, health, problems, submit, tasks, wire
+from wayline.api.service import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        yield {"service": service}
+
+    app = FastAPI(
+        title="Wayline",
+        version=version("wayline"),
+        summary="Submit tasks to pipelines of agents, and see where they are.",
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for part in (submit, tasks, events, actions, health):
+        app.include_router(part.router)
+    problems.install(app)
+    wire.add_components(app)
+    return app

@@ -1,0 +1,76 @@
+"""Serves the API with uvicorn."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from wayline.api.app import create_app
+from wayline.api.service import Service
+from wayline.core.errors import WaylineError
+from wayline.engine.engine import Engine
+from wayline.engine.watch import Watcher
+from wayline.settings import Settings
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the caller's, who may run a worker beside this."""
+        yield
+
+
+class Server:
+    """Binds its port when it is made, so that a port in use is known before all else. 0 takes a free one."""
+
+    def __init__(self, settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None:
+        self.settings = settings
+        self.socket = listen(host, port)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.socket.getsockname()[1]}"
+        self._stopping = asyncio.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def run(self, ready: Callable[[], object] = lambda: None) -> None:
+        """Serve until `stop`."""
+        with self.socket:
+            async with Engine(self.settings).running() as engine, Watcher(engine).running() as watcher:
+                config = uvicorn.Config(
+                    create_app(Service(engine, watcher)),
+                    log_config=None,
+                    log_level="warning",
+                    access_log=False,
+                    server_header=False,
+                    proxy_headers=False,
+                    ws="none",
+                    backlog=4096,
+                    timeout_keep_alive=75,
+                    timeout_graceful_shutdown=10,
+                )
+                server = _Uvicorn(config)
+                serving = asyncio.create_task(server.serve([self.socket]))
+                serving.add_done_callback(lambda _: self.stop())
+                ready()
+                try:
+                    await self._stopping.wait()
+                finally:
+                    watcher.close()
+                    server.should_exit = True
+                    await serving
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
+        )
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise WaylineError(f"Port {port} is in use. Stop what uses it, or choose another with --port.") from None
+        raise WaylineError(
+            f"The API cannot listen on {host}:{port}: {error}. Choose another --host or --port."
+        ) from None

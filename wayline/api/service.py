@@ -1,0 +1,59 @@
+"""What the routes share."""
+
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Query, Request
+
+from wayline.core.commands import Command
+from wayline.core.errors import no_task
+from wayline.core.task import Task
+from wayline.core.views import TaskView
+from wayline.core.where import view
+from wayline.db import reads
+from wayline.engine.engine import Engine
+from wayline.engine.watch import Watch, Watcher
+
+Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the task to stop running")]
+
+
+@dataclass(frozen=True)
+class Service:
+    engine: Engine
+    watcher: Watcher
+
+    def view(self, task: Task, now: float) -> TaskView:
+        return view(task, now, self.engine.registry.fleet)
+
+    async def read(self, ids: list[str]) -> dict[str, TaskView]:
+        """Raises `NotFound` unless all exist."""
+        now, tasks = await reads.tasks(self.engine.db, ids) if ids else (0.0, [])
+        views = {task.head.id: self.view(task, now) for task in tasks}
+        for id in ids:
+            if id not in views:
+                raise no_task(id)
+        return views
+
+    async def wait(self, watch: Watch, seconds: float) -> dict[str, TaskView]:
+        """The watched tasks once all have stopped running, or as they are after `seconds`."""
+        deadline = time.monotonic() + seconds
+        views = {}
+        while (watch.waiting or watch.stopped) and not self.watcher.closing and time.monotonic() < deadline:
+            for task in await watch.take(deadline - time.monotonic()):
+                views[task.head.id] = self.view(task, watch.now)
+        return views | await self.read([*watch.waiting, *(task.head.id for task in watch.stopped)])
+
+    async def act(self, command: Command) -> TaskView:
+        await self.engine.execute(command)
+        return (await self.read([command.task]))[command.task]
+
+
+def service(request: Request) -> Service:
+    found: Service = request.scope["state"]["service"]
+    return found
+
+
+def caller(request: Request) -> str:
+    """The name of the API key that the request came with, if any."""
+    return str(request.scope["state"].get("caller", ""))

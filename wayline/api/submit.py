@@ -1,0 +1,122 @@
+"""Routes that accept tasks."""
+
+import re
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from msgspec import Meta, Raw, Struct
+
+from wayline.api.service import Service, Wait, caller, service
+from wayline.api.wire import documented, read, reply
+from wayline.core import schemas
+from wayline.core.commands import Handoff, Submit
+from wayline.core.errors import Invalid, Refused, TooLarge, nearest, shorten
+from wayline.core.limits import BATCH_TASKS, SECONDS, check_id
+from wayline.core.state import Budget, Join
+from wayline.core.values import digest, parse
+from wayline.core.views import TaskList, TaskView
+from wayline.engine.registry import Registry
+from wayline.ids import new_id
+
+router = APIRouter(tags=["tasks"])
+canonical = msgspec.json.Encoder(order="deterministic").encode
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+Seconds = Annotated[float, Meta(ge=0, le=SECONDS)]
+
+
+class Submission(Struct, forbid_unknown_fields=True, gc=False):
+    agent: str
+    input: Raw
+    id: Annotated[str | int | None, Meta(description="Sending the same id and body again starts no second task")] = None
+    delay: Annotated[Seconds, Meta(description="Seconds before the first step may start")] = 0.0
+    deadline: Annotated[
+        Seconds | Annotated[datetime, Meta(tz=True)] | None,
+        Meta(description="When the task fails unless it has ended: seconds from now, or a time"),
+    ] = None
+    budget: Budget | None = None
+    traceparent: Annotated[str | None, Meta(description="In place of the header, for one task of a batch")] = None
+
+
+class Batch(Struct, forbid_unknown_fields=True):
+    tasks: list[Submission]
+
+
+@router.post("/tasks", **documented(Submission, {202: TaskView, 200: TaskView}))
+async def submit(request: Request, wait: Wait = 0) -> Response:
+    """Start a task. It is committed in Postgres before the answer: 202, or 200 if this very task existed already."""
+    [task], created = await _accept(request, [await read(request, Submission)], wait, "")
+    return reply(task, 202 if created else 200)
+
+
+@router.post("/tasks/batch", **documented(Batch, {202: TaskList, 200: TaskList}))
+async def submit_batch(request: Request, wait: Wait = 0) -> Response:
+    """Start up to 10,000 tasks: all of them, or none."""
+    batch = await read(request, Batch)
+    if len(batch.tasks) > BATCH_TASKS:
+        raise TooLarge(f"The batch has {len(batch.tasks):,} tasks. Send at most {BATCH_TASKS:,} at once.", "tasks")
+    tasks, created = await _accept(request, batch.tasks, wait, "tasks[{}].")
+    return reply(TaskList(tasks), 202 if created else 200)
+
+
+def traceparent(request: Request, given: str | None = None) -> str:
+    """W3C Trace Context says to ignore one that is malformed."""
+    value = given or request.headers.get("traceparent", "")
+    return value if value and _TRACEPARENT.fullmatch(value) else ""
+
+
+async def _accept(request: Request, bodies: list[Submission], wait: float, place: str) -> tuple[list[TaskView], bool]:
+    api = service(request)
+    try:
+        commands = _commands(request, api, bodies, place)
+    except Invalid:
+        # A worker may have published the agent, or a new schema for it, a moment ago.
+        await api.engine.registry.refresh()
+        commands = _commands(request, api, bodies, place)
+    if not commands:
+        return [], False
+    with api.watcher.watch(command.task for command in commands if wait) as watch:
+        receipts = await api.engine.settler.submit(commands)
+        repeated = [task.head.id for task, event in receipts if event is None]
+        if wait:
+            api.watcher.check(repeated)
+            views = await api.wait(watch, wait)
+        else:
+            views = {task.head.id: api.view(task, event.at) for task, event in receipts if event}
+            views |= await api.read(repeated)
+    return [views[command.task] for command in commands], len(repeated) < len(commands)
+
+
+def _commands(request: Request, api: Service, bodies: list[Submission], place: str) -> list[Submit]:
+    by, inherited = caller(request), traceparent(request)
+    commands = []
+    for index, body in enumerate(bodies):
+        try:
+            command = _command(body, api.engine.registry)
+        except Refused as refusal:
+            if not place:
+                raise
+            prefix = place.format(index)
+            raise type(refusal)(f"{prefix[:-1]}: {refusal}", f"{prefix}{refusal.field}") from None
+        command.by, command.traceparent = by, traceparent(request, body.traceparent) if body.traceparent else inherited
+        commands.append(command)
+    return commands
+
+
+def _command(body: Submission, registry: Registry) -> Submit:
+    id = new_id() if body.id is None else check_id(body.id)
+    spec = registry.agents.get(body.agent)
+    if spec is None:
+        remedy = nearest(body.agent, registry.agents) or " Start a worker that has it, with `wayline worker APP`."
+        raise Invalid(f"There is no agent {shorten(body.agent, 100)!r}.{remedy}", "agent")
+    data, value = parse(body.input, "input")
+    schemas.check(bytes(spec.schema), value, "input", f"the input of {spec.name}")
+    join = Join(timeout=body.deadline) if isinstance(body.deadline, float) else None
+    return Submit(
+        Handoff(f"{spec.name}@{spec.version}", data, body.delay, join=join),
+        digest(canonical([body.agent, value, body.delay, body.deadline, body.budget])),
+        body.deadline.timestamp() if isinstance(body.deadline, datetime) else None,
+        body.budget,
+        task=id,
+    )

@@ -1,0 +1,159 @@
+"""The client. A task's id is chosen before the first try, so a request that is tried again starts no second task."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Protocol, Self, TypedDict, Unpack
+
+import msgspec
+from msgspec import Raw
+
+from wayline.client.combining import Submits, Waits, read_task, read_tasks
+from wayline.client.transport import Patience, Transport, lines
+from wayline.core.errors import Invalid, Unavailable
+from wayline.core.limits import check_id
+from wayline.core.values import decode, encode
+from wayline.core.views import EventList, TaskList, TaskView
+from wayline.encoding import to_json
+from wayline.ids import new_id
+
+Id = str | int
+_SAME: Any = object()
+
+
+class Named(Protocol):
+    """An agent, as an object."""
+
+    name: str
+
+
+class SubmitOptions(TypedDict, total=False):
+    id: Id | None
+    delay: float
+    """Seconds before the first step may start."""
+    deadline: float | datetime | None
+    """When the task fails unless it has ended: seconds from now, or a time."""
+    budget: Mapping[str, float] | None
+    """`{"tokens": ..., "cost": ...}`, either or both."""
+    traceparent: str | None
+
+
+class AsyncClient:
+    """`url` and `api_key` default to WAYLINE_URL and WAYLINE_API_KEY. Calls outlast an outage of `patience` seconds."""
+
+    def __init__(self, url: str | None = None, *, api_key: str | None = None, patience: float = 30.0) -> None:
+        self.transport = Transport(url, api_key, patience)
+        self._submits = Submits(self.transport)
+        self._waits = Waits(self.transport)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._submits.close()
+        await self._waits.close()
+        await self.transport.close()
+
+    async def submit(self, agent: str | Named, input: Any, **options: Unpack[SubmitOptions]) -> TaskView:
+        """Start a task. When this returns, the task is durable."""
+        return await self._submits.add(_submission(agent, input, options))
+
+    async def submit_many(self, tasks: Iterable[Mapping[str, Any]]) -> list[TaskView]:
+        """Start up to 10,000 tasks, all or none. Each is a dict with `agent`, `input` and any option of `submit`."""
+        bodies = []
+        for index, task in enumerate(tasks):
+            if not isinstance(task, Mapping) or "agent" not in task or "input" not in task:
+                raise Invalid(f'tasks[{index}] is not a task. Give it as {{"agent": ..., "input": ...}}.')
+            bodies.append(_submission(task["agent"], task["input"], task))
+        return read_tasks(await self.transport.call("POST", "tasks", "batch", body={"tasks": bodies})).tasks
+
+    async def run(self, agent: str | Named, input: Any, **options: Unpack[SubmitOptions]) -> TaskView:
+        """`submit`, then `wait`."""
+        task = await self._submits.add(_submission(agent, input, options))
+        return await self._waits.add(task.id)
+
+    async def get(self, id: Id) -> TaskView:
+        return read_task(await self.transport.call("GET", "tasks", check_id(id)))
+
+    async def wait(self, id: Id, timeout: float | None = None) -> TaskView:
+        """The task once it is no longer `running`: it has ended, or it waits for a person. May raise `TimeoutError`."""
+        return await asyncio.wait_for(self._waits.add(check_id(id)), timeout)
+
+    async def tasks(self, /, *, limit: int = 50, cursor: str | None = None, **which: str | datetime | None) -> TaskList:
+        """A page of tasks, newest first, by `status`, `agent`, `trace_id`, `origin`, `since` or `until`."""
+        return read_tasks(await self.transport.call("GET", "tasks", query={**which, "limit": limit, "cursor": cursor}))
+
+    async def events(self, id: Id, *, after: int = 0, follow: bool = False) -> AsyncGenerator[dict[str, Any]]:
+        """The task's events after seq `after`. With `follow`, also those to come, until the task ends."""
+        path = ("tasks", check_id(id), "events")
+        patience = Patience(self.transport.patience)
+        while follow:
+            try:
+                async with self.transport.open("GET", *path, query={"after": after}, accept="text/event-stream") as sse:
+                    patience.reset()
+                    async for arrived in lines(sse):
+                        for line in arrived:
+                            if line == b"event: end":
+                                return
+                            if line.startswith(b"data: "):
+                                yield (event := decode(line[6:]))
+                                after = event.get("seq", after)
+            except Unavailable as error:
+                await patience.pause(error)
+        while True:
+            page = msgspec.json.decode(await self.transport.call("GET", *path, query={"after": after}), type=EventList)
+            for event in page.events:
+                yield event
+            if page.next is None:
+                return
+            after = page.next
+
+    async def answer(self, id: Id, step: int, answer: Any) -> TaskView:
+        """Answer the question of an open step."""
+        body = {"answer": to_json(answer, "answer")}
+        return await self._act(id, "steps", step, "answer", body=body, repeatable=False)
+
+    async def send(self, id: Id, body: Any, *, message_id: Id | None = None) -> TaskView:
+        """Send a message for `receive`. A repeated `message_id` is one message."""
+        message = {"body": to_json(body, "body"), "id": new_id() if message_id is None else message_id}
+        return await self._act(id, "messages", body=message)
+
+    async def cancel(self, id: Id) -> TaskView:
+        return await self._act(id, "cancel")
+
+    async def retry(self, id: Id) -> TaskView:
+        """Resume a failed task where it failed."""
+        return await self._act(id, "retry", repeatable=False)
+
+    async def fork(self, id: Id, step: int, input: Any = _SAME, *, fork_id: Id | None = None) -> TaskView:
+        """Start a new task from a step of this one, with the state that it had then and perhaps another input."""
+        body: dict[str, Any] = {"step": step, "id": new_id() if fork_id is None else fork_id}
+        return await self._act(id, "fork", body=body if input is _SAME else {**body, "input": to_json(input, "input")})
+
+    async def set_budget(self, id: Id, *, tokens: int | None = None, cost: float | None = None) -> TaskView:
+        """Replace a task's budget. A limit that is left out is lifted."""
+        body = {"tokens": tokens, "cost": cost}
+        return read_task(await self.transport.call("PUT", "tasks", check_id(id), "budget", body=body))
+
+    async def delete(self, id: Id) -> None:
+        """Remove a finished task from the database."""
+        await self.transport.call("DELETE", "tasks", check_id(id), repeatable=False)
+
+    async def _act(self, id: Id, *path: str | int, body: Any = None, repeatable: bool = True) -> TaskView:
+        return read_task(
+            await self.transport.call("POST", "tasks", check_id(id), *path, body=body, repeatable=repeatable)
+        )
+
+
+def _submission(agent: str | Named, input: Any, options: Mapping[str, Any]) -> Raw:
+    id = options.get("id")
+    body = {
+        **options,
+        "agent": getattr(agent, "name", agent),
+        "input": to_json(input, "input"),
+        "id": new_id() if id is None else check_id(id),
+    }
+    return Raw(encode(body))
