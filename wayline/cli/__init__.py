@@ -4,7 +4,8 @@ from importlib import import_module
 
 import click
 
-from wayline.core.errors import WaylineError
+from wayline.cli.output import safe
+from wayline.core.errors import WaylineError, nearest
 
 # A command's module is imported only when it runs, so that a short command starts quickly.
 _COMMANDS = {
@@ -26,14 +27,23 @@ class _Commands(click.Group):
         )
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {args[0]!r}.{nearest(args[0], _COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except WaylineError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(safe(error)) from None
+        except click.UsageError as error:
+            raise click.UsageError(safe(error.format_message()), error.ctx) from None
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="wayline")
 def main() -> None:
     """Run pipelines of AI agents on Kafka and Postgres."""
