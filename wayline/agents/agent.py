@@ -1,7 +1,7 @@
 """An agent: a named function, with the contracts that its annotations state."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ from wayline.core.commands import Handoff, Plan
 from wayline.core.errors import Invalid
 from wayline.core.limits import check_agent_name, check_seconds
 from wayline.core.registry import AgentSpec
+from wayline.core.values import NOTHING
 from wayline.encoding import Unstorable
 
 In = TypeVar("In", contravariant=True)
@@ -59,6 +60,9 @@ class Agent(Unstorable, Generic[In]):
         timeout: float = 1800.0,
         retry: RetryPolicy | None = None,
         version: int = 1,
+        capabilities: Sequence[str] = (),
+        pure: bool = False,
+        hands_to: "Sequence[Agent[Any] | str] | None" = None,
     ) -> None:
         self.function = function
         self.name = check_agent_name(name or str(getattr(function, "__name__", function)))
@@ -68,6 +72,9 @@ class Agent(Unstorable, Generic[In]):
         self.retry = retry or RetryPolicy()
         self.version = version
         self.address = self.name if version == 1 else f"{self.name}@{version}"
+        self.capabilities = _names(capabilities, "capabilities")
+        self.pure = pure
+        self.hands_to = None if hands_to is None else _names(hands_to, "hands_to")
         self.__doc__ = function.__doc__
         if self.concurrency < 1 or version < 1 or not self.timeout:
             raise Invalid(f"Agent {self.name} has a concurrency, version or timeout of 0 or less. Give positive ones.")
@@ -91,8 +98,24 @@ class Agent(Unstorable, Generic[In]):
         return _read_signature(self.function, self.name)
 
     def spec(self) -> AgentSpec:
-        description = inspect.cleandoc(self.__doc__ or "")
-        return AgentSpec(self.name, self.version, self.input.schema, self.retry.attempts, description)
+        output = self.signature.output
+        return AgentSpec(
+            self.name,
+            self.version,
+            self.input.schema,
+            self.retry.attempts,
+            inspect.cleandoc(self.__doc__ or ""),
+            output.schema if output else NOTHING,
+            self.capabilities,
+            self.pure,
+            self.hands_to,
+        )
+
+
+def _names(given: Sequence[Agent[Any] | str], option: str) -> tuple[str, ...]:
+    if not isinstance(given, list | tuple) or not all(isinstance(each, Agent | str) for each in given):
+        raise Invalid(f'{option}={given!r} is not a list of names. Write it as {option}=["summarise"].')
+    return tuple(each.name if isinstance(each, Agent) else check_agent_name(each) for each in given)
 
 
 def _read_signature(function: Callable[..., Any], name: str) -> Signature:

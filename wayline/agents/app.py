@@ -1,7 +1,7 @@
 """An app: the agents that one worker process can run, and what they share."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, Concatenate, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
 
@@ -24,6 +24,12 @@ class AgentOptions(TypedDict, total=False):
     retry: RetryPolicy
     version: int
     """The version of the input's type."""
+    capabilities: Sequence[str]
+    """Names that a handoff or a submit may use in place of the agent's own."""
+    pure: bool
+    """It has no outside effects, so it may be run as a shadow."""
+    hands_to: Sequence[Agent[Any] | str]
+    """The only agents and capabilities that its outcomes may name. By default, any."""
 
 
 class AgentDecorator(Protocol):

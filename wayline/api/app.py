@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from wayline.api import actions, events, health, problems, submit, tasks, wire
+from wayline.api import actions, events, fleet, health, problems, submit, tasks, wire
 from wayline.api.service import Service
 
 
@@ -25,7 +25,7 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for part in (submit, tasks, events, actions, health):
+    for part in (submit, tasks, events, actions, fleet, health):
         app.include_router(part.router)
     problems.install(app)
     wire.add_components(app)

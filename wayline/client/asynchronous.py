@@ -11,6 +11,7 @@ from msgspec import Raw
 from wayline.client.combining import Submits, Waits, read_task, read_tasks
 from wayline.client.transport import Patience, Transport, lines
 from wayline.core.errors import Invalid, Unavailable
+from wayline.core.fleet_views import AgentList, AgentView, WorkerList, WorkerView
 from wayline.core.limits import check_id
 from wayline.core.values import decode, encode
 from wayline.core.views import EventList, TaskList, TaskView
@@ -141,6 +142,13 @@ class AsyncClient:
     async def delete(self, id: Id) -> None:
         """Remove a finished task from the database."""
         await self.transport.call("DELETE", "tasks", check_id(id), repeatable=False)
+
+    async def agents(self) -> list[AgentView]:
+        """Every agent, with its contract, live workers, load, queue and lag."""
+        return msgspec.json.decode(await self.transport.call("GET", "agents"), type=AgentList).agents
+
+    async def workers(self) -> list[WorkerView]:
+        return msgspec.json.decode(await self.transport.call("GET", "workers"), type=WorkerList).workers
 
     async def _act(self, id: Id, *path: str | int, body: Any = None, repeatable: bool = True) -> TaskView:
         return read_task(

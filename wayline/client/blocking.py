@@ -74,6 +74,8 @@ class Client:
     fork = _blocking(AsyncClient.fork)
     set_budget = _blocking(AsyncClient.set_budget)
     delete = _blocking(AsyncClient.delete)
+    agents = _blocking(AsyncClient.agents)
+    workers = _blocking(AsyncClient.workers)
 
 
 def _run(call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:

@@ -1,8 +1,9 @@
 """What a worker publishes about each of its agents, so that others need none of its code."""
 
-from msgspec import Raw
+from msgspec import Raw, field
 
 from wayline.core.state import Stored
+from wayline.core.values import NOTHING
 
 
 class AgentSpec(Stored, frozen=True):
@@ -11,6 +12,12 @@ class AgentSpec(Stored, frozen=True):
     schema: Raw
     attempts: int
     description: str = ""
+    output: Raw = NOTHING
+    capabilities: tuple[str, ...] = ()
+    pure: bool = False
+    hands_to: tuple[str, ...] | None = None
+    older: dict[int, Raw] = field(default_factory=dict)
+    """The schema of each earlier version that it has an upgrade for."""
 
 
 class Load(Stored, frozen=True):

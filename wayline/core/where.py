@@ -19,6 +19,8 @@ class Staffing(Struct, frozen=True):
 
     workers: int
     attempts: int
+    version: int = 1
+    """The newest version of its input that a live worker reads."""
 
 
 Fleet = Mapping[str, Staffing]
@@ -109,6 +111,11 @@ def _step_where(step: Step, shown: StepView, now: float, fleet: Fleet) -> str:
             return f"running in {step.agent} on {shown.worker} for {duration(age)}, {attempt}"
         case "queued" if not staffing or not staffing.workers:
             return f"queued for {step.agent}: no live worker"
+        case "queued" if staffing and step.version > staffing.version:
+            return (
+                f"queued for {step.agent}: its input is version {step.version}, "
+                f"and no live worker reads past version {staffing.version}"
+            )
         case "queued":
             return f"queued for {step.agent} for {duration(age)}"
         case "delayed" if step.note:

@@ -27,6 +27,10 @@ _LIVE = """
 _DEAD = """
     SELECT id, expires_at < now() - make_interval(secs => $1) FROM {schema}.workers WHERE expires_at <= now()
 """
+_QUEUES = """
+    SELECT agent, count(*), greatest(date_part('epoch', now() - min(ready_at)), 0)
+    FROM {schema}.steps WHERE runnable AND lease IS NULL GROUP BY agent
+"""
 _FORGET = "DELETE FROM {schema}.workers WHERE id = ANY($1) AND expires_at <= now()"
 _LEAVE = "UPDATE {schema}.workers SET expires_at = now() WHERE id = $1::text"
 
@@ -65,3 +69,8 @@ async def dead_workers(db: Database, long_ago: float) -> dict[str, bool]:
 
 async def forget(db: Database, workers: Sequence[str]) -> None:
     await db.fetch(_FORGET, Texts(workers))
+
+
+async def queues(db: Database) -> dict[str, tuple[int, float]]:
+    """For each agent with steps that are ready and untaken: how many, and the seconds that the oldest has waited."""
+    return {agent: (count, age) for agent, count, age in await db.fetch(_QUEUES)}

@@ -10,6 +10,7 @@ from wayline.core.errors import Unavailable
 from wayline.core.events import Event
 from wayline.db.database import Database
 from wayline.engine import loops
+from wayline.engine.census import Census
 from wayline.engine.drain import Drain
 from wayline.engine.registry import Registry
 from wayline.engine.settle import Receipt, Settler
@@ -26,6 +27,7 @@ class Engine:
         self.db = Database(settings)
         self.cluster = Cluster(settings)
         self.registry = Registry(self.db)
+        self.census = Census(self.db, self.cluster, self.registry)
         self.settler = Settler(self.db, self._committed)
         self._writer = LogWriter(self.cluster)
         self._sender = Sender(self.cluster)

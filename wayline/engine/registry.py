@@ -1,7 +1,6 @@
 """This process's picture of the fleet, which the sweep keeps fresh."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Iterable
 
 from wayline.core.registry import AgentSpec, WorkerInfo
@@ -13,7 +12,9 @@ from wayline.db.database import Database
 class Registry:
     def __init__(self, db: Database) -> None:
         self.agents: dict[str, AgentSpec] = {}
-        """The newest version of each agent."""
+        """Each agent in its newest version that is live, or else in its newest."""
+        self.versions: dict[str, list[AgentSpec]] = {}
+        """Every version of each agent, the newest last."""
         self.workers: list[WorkerInfo] = []
         self.fleet: dict[str, Staffing] = {}
         self._db = db
@@ -27,13 +28,19 @@ class Registry:
             if self._finished > before:
                 return
             self._started += 1
-            self.agents = {spec.name: spec for spec in await fleet.specs(self._db)}
-            self.workers = await fleet.live_workers(self._db)
-            live = Counter(agent for worker in self.workers for agent in worker.agents)
-            self.fleet = {name: Staffing(live[name], spec.attempts) for name, spec in self.agents.items()}
+            self._take(await fleet.specs(self._db), await fleet.live_workers(self._db))
             self._finished = self._started
 
     async def expect(self, agents: Iterable[str]) -> None:
         """Look again if any of these agents is unknown: it may have been published a moment ago."""
         if any(agent not in self.agents for agent in agents):
             await self.refresh()
+
+    def _take(self, specs: list[AgentSpec], workers: list[WorkerInfo]) -> None:
+        self.workers, self.versions, self.agents, self.fleet = workers, {}, {}, {}
+        for spec in specs:
+            self.versions.setdefault(spec.name, []).append(spec)
+        for name, versions in self.versions.items():
+            live = [worker.agents[name].version for worker in workers if name in worker.agents]
+            self.agents[name] = spec = ([each for each in versions if each.version in live] or versions)[-1]
+            self.fleet[name] = Staffing(len(live), spec.attempts, spec.version)
