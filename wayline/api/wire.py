@@ -14,6 +14,8 @@ from wayline.core.values import encode, too_deep
 
 T = TypeVar("T")
 _REFERENCE = "#/components/schemas/{name}"
+_HALF_A_PAIR = re.compile(rb"\\ud[89ab]\w\w(?!\\ud[c-f])", re.IGNORECASE)
+"""The decoder reports this as truncated input."""
 _documented: list[Any] = []
 
 
@@ -26,8 +28,9 @@ async def read(request: Request, kind: type[T]) -> T:
         chunks.append(chunk)
         if (size := size + len(chunk)) > EVENT_BYTES:
             raise _too_large()
+    text = b"".join(chunks).removeprefix(BOM_UTF8) or b"{}"
     try:
-        return msgspec.json.decode(b"".join(chunks).removeprefix(BOM_UTF8) or b"{}", type=kind)
+        return msgspec.json.decode(text, type=kind)
     except msgspec.ValidationError as error:
         cause = shorten(str(error), 300)
         place, name = re.search(r"at `\$\.?(.*)`$", cause), re.search(r"field `(.*?)`", cause)
@@ -36,6 +39,9 @@ async def read(request: Request, kind: type[T]) -> T:
             f"The body does not fit: {cause}. See /docs for what this request takes.", field or "body"
         ) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if half := _HALF_A_PAIR.search(text):
+            cause = f"The body holds {half[0].decode()}, half of a surrogate pair. Send whole Unicode characters."
+            raise Invalid(cause, "body") from None
         raise Refused(f"The body is not JSON: {error}. Send one JSON object in UTF-8.", "body") from None
     except RecursionError:
         raise too_deep("body") from None

@@ -1,0 +1,1 @@
+"""Benchmarks on real servers. docs/performance.md has the method and the figures."""
