@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from wayline.client import AsyncClient as AsyncClient
     from wayline.client import Client as Client
     from wayline.core.errors import Conflict as Conflict
+    from wayline.core.errors import Forbidden as Forbidden
     from wayline.core.errors import Invalid as Invalid
     from wayline.core.errors import NotFound as NotFound
     from wayline.core.errors import Refused as Refused
     from wayline.core.errors import TooLarge as TooLarge
+    from wayline.core.errors import Unauthorized as Unauthorized
     from wayline.core.errors import Unavailable as Unavailable
     from wayline.core.errors import WaylineError as WaylineError
     from wayline.core.views import TaskView as TaskView
@@ -36,7 +38,17 @@ _HOMES = {
     "wayline.agents.errors": ["Critical", "Fail", "Failure", "Retry", "RetryPolicy"],
     "wayline.agents.outcomes": ["ask", "gather", "handoff", "receive"],
     "wayline.client": ["AsyncClient", "Client"],
-    "wayline.core.errors": ["Conflict", "Invalid", "NotFound", "Refused", "TooLarge", "Unavailable", "WaylineError"],
+    "wayline.core.errors": [
+        "Conflict",
+        "Forbidden",
+        "Unauthorized",
+        "Invalid",
+        "NotFound",
+        "Refused",
+        "TooLarge",
+        "Unavailable",
+        "WaylineError",
+    ],
     "wayline.core.views": ["TaskView"],
 }
 

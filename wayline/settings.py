@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -49,6 +50,9 @@ class Settings(BaseSettings):
     """For topics that do not exist yet: by default 3, or as many as there are brokers if fewer."""
     encryption_keys: SecretStr | None = None
     """Base64 AES-256 keys, separated by commas. The first encrypts, and all decrypt."""
+    api_key: SecretStr | None = None
+    """A key that the API accepts as an operator's."""
+    api_key_file: Path | None = None
     lease_seconds: float = Field(10.0, ge=1)
     """A worker that has been silent for this long is dead."""
     grace_seconds: float = Field(25.0, ge=0)

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 from msgspec import Meta, Raw, Struct, field
 
+from wayline.api.access import needs
 from wayline.api.service import caller, service
 from wayline.api.submit import canonical, traceparent
 from wayline.api.wire import documented, read, reply
@@ -39,6 +40,7 @@ class ForkBody(Struct, forbid_unknown_fields=True):
 
 
 @router.post("/tasks/{id}/steps/{step}/answer", **documented(AnswerBody, {200: TaskView}))
+@needs("answer", limited=True)
 async def answer(request: Request, id: str, step: Annotated[int, Path(ge=1, le=_LARGEST)]) -> Response:
     """Answer one question, once. The answer must fit the step's `answer_schema`."""
     value, _ = parse((await read(request, AnswerBody)).answer, "answer")
@@ -46,6 +48,7 @@ async def answer(request: Request, id: str, step: Annotated[int, Path(ge=1, le=_
 
 
 @router.post("/tasks/{id}/messages", **documented(Message, {200: TaskView}))
+@needs("answer", limited=True)
 async def send(request: Request, id: str) -> Response:
     """Send a message for `receive`. Messages that arrive early are kept in order."""
     message = await read(request, Message)
@@ -55,18 +58,21 @@ async def send(request: Request, id: str) -> Response:
 
 
 @router.post("/tasks/{id}/cancel", **documented(replies={200: TaskView}))
+@needs("operate", limited=True)
 async def cancel(request: Request, id: str) -> Response:
     """Stop a task. Its running steps are `stopping` until their workers say that they have stopped."""
     return reply(await service(request).act(Cancel(task=check_id(id), by=caller(request))))
 
 
 @router.post("/tasks/{id}/retry", **documented(replies={200: TaskView}))
+@needs("operate", limited=True)
 async def retry(request: Request, id: str) -> Response:
     """Resume a failed task where it failed. Finished steps are not run again."""
     return reply(await service(request).act(Resume(task=check_id(id), by=caller(request))))
 
 
 @router.put("/tasks/{id}/budget", **documented(Budget, {200: TaskView}))
+@needs("operate", limited=True)
 async def set_budget(request: Request, id: str) -> Response:
     """Replace a task's budget. A limit that is left out is lifted."""
     command = SetBudget(await read(request, Budget), task=check_id(id), by=caller(request))
@@ -74,6 +80,7 @@ async def set_budget(request: Request, id: str) -> Response:
 
 
 @router.post("/tasks/{id}/fork", **documented(ForkBody, {202: TaskView, 200: TaskView}))
+@needs("operate", limited=True)
 async def fork(request: Request, id: str) -> Response:
     """Start a new task from one of this task's steps, with the state that it had then."""
     api, body = service(request), await read(request, ForkBody)
@@ -92,6 +99,7 @@ async def fork(request: Request, id: str) -> Response:
 
 
 @router.delete("/tasks/{id}", **documented(replies={204: None}))
+@needs("operate", limited=True)
 async def delete(request: Request, id: str) -> Response:
     """Remove a finished task from the database. Its id stays taken, and its events stay on the log."""
     await service(request).engine.execute(Delete(task=check_id(id), by=caller(request)))

@@ -7,11 +7,12 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from wayline.api import actions, events, fleet, health, problems, submit, tasks, wire
+from wayline.api import access, actions, events, fleet, gate, health, problems, submit, tasks, wire
+from wayline.api.keyring import Keyring
 from wayline.api.service import Service
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, keyring: Keyring) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         yield {"service": service}
@@ -25,8 +26,9 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for part in (submit, tasks, events, actions, fleet, health):
+    for part in (submit, tasks, events, actions, access, fleet, health):
         app.include_router(part.router)
     problems.install(app)
     wire.add_components(app)
+    gate.install(app, keyring, service.engine.db)
     return app

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from msgspec import Raw
 
+from wayline.api.access import needs
 from wayline.api.service import Service, service
 from wayline.api.wire import documented, reply
 from wayline.core.errors import WaylineError, no_task
@@ -24,6 +25,7 @@ _LARGEST = 2**62
 
 
 @router.get("/tasks/{id}/events", **documented(replies={200: EventList}, also={SSE: str}))
+@needs("read", limited=True)
 async def list_events(
     request: Request,
     id: str,

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
+from wayline.api.access import public
 from wayline.api.service import service
 from wayline.api.wire import documented, reply
 from wayline.db import outbox
@@ -21,12 +22,14 @@ class Readiness(Struct):
 
 
 @router.get("/healthz", **documented(replies={200: Health}))
+@public
 async def healthz() -> Response:
     """The process is alive."""
     return reply(Health("ok"))
 
 
 @router.get("/readyz", **documented(replies={200: Readiness}))
+@public
 async def readyz(request: Request) -> Response:
     """The process can accept tasks. That needs Postgres alone: a Kafka outage only slows them."""
     return reply(Readiness("ok", await outbox.age(service(request).engine.db) or 0.0))

@@ -33,6 +33,10 @@ def install(app: FastAPI) -> None:
 
 
 async def _handle(request: Request, error: Exception) -> Response:
+    return explain(error)
+
+
+def explain(error: Exception) -> Response:
     if isinstance(error, Refused):
         return problem(error.status, str(error), error.field)
     if isinstance(error, WaylineError):

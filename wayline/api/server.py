@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import uvicorn
 
 from wayline.api.app import create_app
+from wayline.api.gate import is_loopback
+from wayline.api.keyring import Keyring
 from wayline.api.service import Service
 from wayline.core.errors import WaylineError
 from wayline.engine.engine import Engine
@@ -38,9 +40,11 @@ class Server:
     async def run(self, ready: Callable[[], object] = lambda: None) -> None:
         """Serve until `stop`."""
         with self.socket:
-            async with Engine(self.settings).running() as engine, Watcher(engine).running() as watcher:
+            engine = Engine(self.settings)
+            keyring = Keyring(engine.db, self.settings, loopback=is_loopback(self.socket.getsockname()[0]))
+            async with engine.running(), keyring.running(), Watcher(engine).running() as watcher:
                 config = uvicorn.Config(
-                    create_app(Service(engine, watcher)),
+                    create_app(Service(engine, watcher), keyring),
                     log_config=None,
                     log_level="warning",
                     access_log=False,

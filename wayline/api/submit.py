@@ -8,6 +8,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Raw, Struct
 
+from wayline.api.access import limit, needs, require_agent
 from wayline.api.service import Service, Wait, caller, service
 from wayline.api.wire import documented, read, reply
 from wayline.core import schemas
@@ -44,6 +45,7 @@ class Batch(Struct, forbid_unknown_fields=True):
 
 
 @router.post("/tasks", **documented(Submission, {202: TaskView, 200: TaskView}))
+@needs("submit", limited=True)
 async def submit(request: Request, wait: Wait = 0) -> Response:
     """Start a task. It is committed in Postgres before the answer: 202, or 200 if this very task existed already."""
     [task], created = await _accept(request, [await read(request, Submission)], wait, "")
@@ -51,6 +53,7 @@ async def submit(request: Request, wait: Wait = 0) -> Response:
 
 
 @router.post("/tasks/batch", **documented(Batch, {202: TaskList, 200: TaskList}))
+@needs("submit", limited=True)
 async def submit_batch(request: Request, wait: Wait = 0) -> Response:
     """Start up to 10,000 tasks: all of them, or none."""
     batch = await read(request, Batch)
@@ -89,10 +92,12 @@ async def _accept(request: Request, bodies: list[Submission], wait: float, place
 
 
 def _commands(request: Request, api: Service, bodies: list[Submission], place: str) -> list[Submit]:
-    by, inherited = caller(request), traceparent(request)
+    by, inherited, limited = caller(request), traceparent(request), limit(request)
     commands = []
     for index, body in enumerate(bodies):
         try:
+            if limited:
+                require_agent(request, body.agent)
             command = _command(body, api.engine.registry)
         except Refused as refusal:
             if not place:

@@ -12,6 +12,8 @@ from fastapi.responses import StreamingResponse
 from msgspec import Meta, Struct
 from pydantic import AwareDatetime
 
+from wayline.api import access
+from wayline.api.access import needs
 from wayline.api.service import Service, Wait, service
 from wayline.api.wire import documented, read, reply
 from wayline.core.errors import Invalid, WaylineError
@@ -31,6 +33,7 @@ class Awaited(Struct, forbid_unknown_fields=True):
 
 
 @router.get("/tasks/{id}", **documented(replies={200: TaskView}))
+@needs("read", limited=True)
 async def get_task(request: Request, id: str, wait: Wait = 0) -> Response:
     """Where a task is, and why. With `wait`, the answer comes as soon as the task is no longer running."""
     api = service(request)
@@ -42,6 +45,7 @@ async def get_task(request: Request, id: str, wait: Wait = 0) -> Response:
 
 
 @router.get("/tasks", **documented(replies={200: TaskList}))
+@needs("read", limited=True)
 async def list_tasks(
     request: Request,
     status: Literal["running", "waiting", "completed", "failed", "cancelled"] | None = None,
@@ -55,23 +59,26 @@ async def list_tasks(
 ) -> Response:
     """Tasks, newest first, each with up to 20 open steps. `result` and `state` are empty: get the task for them."""
     api = service(request)
-    which = reads.Filter(status, agent, trace_id, origin, since, until)
+    which = reads.Filter(status, agent, trace_id, origin, since, until, agents=access.limit(request))
     (now, tasks), following = await reads.newest(api.engine.db, which, limit, _position(cursor) if cursor else None)
     page = [api.view(task, now) for task in tasks]
     return reply(TaskList(page, base64.urlsafe_b64encode(encode(following)).decode() if following else None))
 
 
 @router.post("/tasks/wait", **documented(Awaited, {200: None}, {NDJSON: TaskView}))
+@needs("read", limited=True)
 async def wait_for_tasks(request: Request, wait: Wait = 30) -> Response:
     """Wait for many tasks on one connection: a line of JSON for each as it stops running, until all have or time is up.
 
     A task that does not exist gets the line `{"missing": id}`.
     """
     ids = {check_id(id, "ids") for id in (await read(request, Awaited)).ids}
-    return StreamingResponse(_stopping(service(request), ids, time.monotonic() + wait), media_type=NDJSON)
+    shown = await access.visible(request, ids)
+    lines = _stopping(service(request), shown, ids - shown, time.monotonic() + wait)
+    return StreamingResponse(lines, media_type=NDJSON)
 
 
-async def _stopping(api: Service, ids: set[str], deadline: float) -> AsyncIterator[bytes]:
+async def _stopping(api: Service, ids: set[str], hidden: set[str], deadline: float) -> AsyncIterator[bytes]:
     with api.watcher.watch(ids) as watch:
         try:
             statuses = await reads.statuses(api.engine.db, ids)
@@ -79,7 +86,7 @@ async def _stopping(api: Service, ids: set[str], deadline: float) -> AsyncIterat
             # The status line has gone out, so the slow poll has to stand in for this reading.
             statuses = dict.fromkeys(ids, "running")
         api.watcher.check(id for id, status in statuses.items() if status != "running")
-        if missing := ids - statuses.keys():
+        if missing := (ids - statuses.keys()) | hidden:
             for id in missing:
                 api.watcher.forget(watch, id)
             yield _lines(map(Missing, missing))

@@ -12,6 +12,7 @@ _COMMANDS = {
     "migrate": "serve",
     "api": "serve",
     "worker": "serve",
+    "keys": "keys",
 }
 
 

@@ -11,10 +11,22 @@ import msgspec
 from yarl import URL
 
 from wayline.address import api_address
-from wayline.core.errors import Conflict, Invalid, NotFound, Refused, TooLarge, Unavailable, WaylineError
+from wayline.core.errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Refused,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+    WaylineError,
+)
 from wayline.core.values import encode
 
-_REFUSALS: dict[int, type[Refused]] = {kind.status: kind for kind in (NotFound, Conflict, TooLarge, Invalid)}
+_REFUSALS: dict[int, type[Refused]] = {
+    kind.status: kind for kind in (Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Invalid)
+}
 _BROKEN = (aiohttp.ClientError, TimeoutError)
 
 

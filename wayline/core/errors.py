@@ -22,6 +22,18 @@ class Refused(WaylineError):
         self.field = field
 
 
+class Unauthorized(Refused):
+    """The API key is missing, wrong or revoked."""
+
+    status = 401
+
+
+class Forbidden(Refused):
+    """The API key does not allow the request."""
+
+    status = 403
+
+
 class NotFound(Refused):
     """No such task or step."""
 

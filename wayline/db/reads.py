@@ -50,6 +50,7 @@ class Filter:
     origin: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    agents: tuple[str, ...] | None = None
 
 
 async def tasks(db: Database, ids: Iterable[str], *, stopped: bool = False) -> Found:
@@ -96,6 +97,8 @@ async def newest(
         "created_at <": which.until,
     }
     conditions = ["status <> 'deleted'", *(f"{test} {param(value)}" for test, value in tests.items() if value)]
+    if which.agents is not None:
+        conditions.append(f"agent = ANY({param(Texts(which.agents))})")
     if before:
         conditions.append(f"(created_at, id) < ({param(before[0])}, {param(before[1])})")
     sql = (

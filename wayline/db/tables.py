@@ -117,3 +117,13 @@ workers = sa.Table(
     sa.Column("expires_at", Time, nullable=False),
     sa.Column("report", sa.LargeBinary, nullable=False),
 )
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    sa.Column("name", Key, primary_key=True),
+    sa.Column("hash", sa.LargeBinary, nullable=False),
+    sa.Column("roles", ARRAY(sa.Text), nullable=False),
+    sa.Column("agents", ARRAY(sa.Text)),
+    sa.Column("created_at", Time, nullable=False, server_default=sa.text("now()")),
+)

@@ -65,6 +65,14 @@ CREATE TABLE outbox (
 
 CREATE TABLE marks (partition integer PRIMARY KEY, position bigint NOT NULL, digest text NOT NULL);
 
+CREATE TABLE api_keys (
+    name text COLLATE "C" PRIMARY KEY,
+    hash bytea NOT NULL,
+    roles text[] NOT NULL,
+    agents text[],
+    created_at timestamptz NOT NULL DEFAULT now()
+);
+
 CREATE TABLE agents (name text COLLATE "C", version bigint, spec bytea NOT NULL, PRIMARY KEY (name, version));
 
 CREATE TABLE workers (
