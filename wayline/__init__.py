@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from wayline.agents.outcomes import gather as gather
     from wayline.agents.outcomes import handoff as handoff
     from wayline.agents.outcomes import receive as receive
+    from wayline.agents.subscribers import Event as Event
+    from wayline.blobs.blob import Blob as Blob
     from wayline.client import AsyncClient as AsyncClient
     from wayline.client import Client as Client
     from wayline.core.errors import Conflict as Conflict
@@ -37,6 +39,8 @@ _HOMES = {
     "wayline.agents.context": ["Context"],
     "wayline.agents.errors": ["Critical", "Fail", "Failure", "Retry", "RetryPolicy"],
     "wayline.agents.outcomes": ["ask", "gather", "handoff", "receive"],
+    "wayline.agents.subscribers": ["Event"],
+    "wayline.blobs.blob": ["Blob"],
     "wayline.client": ["AsyncClient", "Client"],
     "wayline.core.errors": [
         "Conflict",

@@ -18,7 +18,7 @@ def api_address(url: str | None, api_key: str | None) -> tuple[str, str | None]:
     if not api_key and (file := os.environ.get("WAYLINE_API_KEY_FILE")):
         api_key = read_secret(Path(file), "WAYLINE_API_KEY_FILE")
     if not url:
-        dev = _dev_settings()
+        dev = dev_settings()
         url, api_key = dev.get("WAYLINE_URL") or "http://127.0.0.1:8000", api_key or dev.get("WAYLINE_API_KEY")
     if not url.lower().startswith(("http://", "https://")):
         raise Invalid("The API's URL has no http:// or https:// before it. Set WAYLINE_URL like http://127.0.0.1:8000.")
@@ -46,7 +46,7 @@ def read_secret(file: Path, setting: str) -> str:
     return text
 
 
-def _dev_settings() -> Mapping[str, str | None]:
+def dev_settings() -> Mapping[str, str | None]:
     if not DEV_ENV.is_file():
         return {}
     from dotenv import dotenv_values

@@ -7,6 +7,9 @@ from typing import Any, Concatenate, Generic, Protocol, TypedDict, TypeVar, Unpa
 
 from wayline.agents.agent import Agent
 from wayline.agents.errors import Classifier, RetryPolicy
+from wayline.agents.outcomes import Target, address_of
+from wayline.agents.sources import Source
+from wayline.agents.subscribers import Kind, Start, Subscriber, check_subscription
 from wayline.core.errors import Invalid, nearest
 from wayline.core.limits import Limits
 
@@ -69,6 +72,8 @@ class App:
         self.agents: dict[str, Agent[Any]] = {}
         self.lifespans: list[Lifespan[Any]] = []
         self.classifiers: list[Classifier] = []
+        self.subscribers: list[Subscriber] = []
+        self.sources: list[Source] = []
 
     @overload
     def agent(self, function: Callable[Concatenate[T, ...], Any], /, **options: Unpack[AgentOptions]) -> Agent[T]: ...
@@ -88,6 +93,31 @@ class App:
             raise Invalid(f"Two agents are named {agent.name}. Rename one, or give it another name=.")
         self.agents[agent.name] = agent
         return agent
+
+    def on(
+        self, *types: Kind, agent: Target | Sequence[Target] = (), start: Start = "now", **options: Unpack[AgentOptions]
+    ) -> AgentDecorator:
+        """Make a function an agent that gets a task for each `Event` of these types, of `agent` or of any."""
+        check_subscription(types, start)
+        watched = agent if isinstance(agent, Sequence) and not isinstance(agent, str) else [agent]
+        causes = frozenset(address_of(cause).partition("@")[0] for cause in watched)
+
+        def subscribe(function: Callable[..., Any], /) -> Agent[Any]:
+            made: Agent[Any] = function if isinstance(function, Agent) else self.agent(function, **options)
+            if any(other.agent == made.name for other in self.subscribers):
+                raise Invalid(f"{made.name} subscribes twice. Give one @app.on all its types of event.")
+            self.subscribers.append(Subscriber(made.name, made.address, types, causes, start))
+            return made
+
+        return subscribe
+
+    def source(self, topic: str, agent: Target) -> None:
+        """Start a task of `agent` for each record of a Kafka topic. The record's value, as JSON, is the input."""
+        address = address_of(agent)
+        source = Source(topic, address.partition("@")[0], address)
+        if any((other.topic, other.agent) == (topic, source.agent) for other in self.sources):
+            raise Invalid(f"{topic} is a source of {source.agent} twice. Remove one of the two.")
+        self.sources.append(source)
 
     def lifespan(self, function: Callable[[], AsyncIterator[T] | Iterator[T]]) -> Lifespan[T]:
         """Open a client or load a model once per worker. Steps get what it yields from `ctx.use(it)`."""

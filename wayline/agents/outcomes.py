@@ -37,7 +37,7 @@ class Options(TypedDict, total=False):
 
 def handoff(agent: Agent[T] | str, input: T, *, delay: float = 0.0, **options: Unpack[Options]) -> Outcome:
     """`agent` takes over, after `delay` seconds."""
-    name = _name(agent)
+    name = address_of(agent)
     data = agent.input.dump(input) if isinstance(agent, Agent) else to_json(input, f"The input of {name}")
     join, keep = _join(options)
     return _built(Handoff(name, data, check_seconds(delay, "delay") if delay else 0.0, join=join, keep=keep))
@@ -92,7 +92,7 @@ def _built(plan: Plan) -> Outcome:
     return outcome
 
 
-def _name(agent: Target) -> str:
+def address_of(agent: Target) -> str:
     if isinstance(agent, Agent):
         return agent.address
     if not isinstance(agent, str):
@@ -113,8 +113,8 @@ def _join(options: Options, size: int | None = None, need: int | None = None) ->
     then, on_error, timeout = options.get("then"), options.get("on_error"), options.get("timeout")
     agents = [] if then is None else [then] if isinstance(then, str) or not isinstance(then, Sequence) else list(then)
     join = Join(
-        tuple(map(_name, agents)),
-        "" if on_error is None else _name(on_error),
+        tuple(map(address_of, agents)),
+        "" if on_error is None else address_of(on_error),
         None if timeout is None else check_seconds(timeout, "timeout"),
         size,
         need,

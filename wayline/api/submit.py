@@ -1,6 +1,5 @@
 """Routes that accept tasks."""
 
-import re
 from datetime import datetime
 from typing import Annotated
 
@@ -14,7 +13,7 @@ from wayline.api.wire import documented, read, reply
 from wayline.core import schemas
 from wayline.core.commands import Handoff, Submit
 from wayline.core.errors import Invalid, Refused, TooLarge, nearest, shorten
-from wayline.core.limits import BATCH_TASKS, SECONDS, check_id
+from wayline.core.limits import BATCH_TASKS, SECONDS, check_id, check_traceparent
 from wayline.core.state import Budget, Join
 from wayline.core.values import digest, parse
 from wayline.core.views import TaskList, TaskView
@@ -23,7 +22,6 @@ from wayline.ids import new_id
 
 router = APIRouter(tags=["tasks"])
 canonical = msgspec.json.Encoder(order="deterministic").encode
-_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 Seconds = Annotated[float, Meta(ge=0, le=SECONDS)]
 
 
@@ -64,9 +62,7 @@ async def submit_batch(request: Request, wait: Wait = 0) -> Response:
 
 
 def traceparent(request: Request, given: str | None = None) -> str:
-    """W3C Trace Context says to ignore one that is malformed."""
-    value = given or request.headers.get("traceparent", "")
-    return value if value and _TRACEPARENT.fullmatch(value) else ""
+    return check_traceparent(given or request.headers.get("traceparent", ""))
 
 
 async def _accept(request: Request, bodies: list[Submission], wait: float, place: str) -> tuple[list[TaskView], bool]:

@@ -16,6 +16,7 @@ ID_LENGTH = 200
 SECONDS = 100 * 365 * 86_400
 """The longest delay or timeout, which keeps every deadline within what a timestamp can hold."""
 
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _AGENT = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 
 
@@ -55,6 +56,11 @@ def check_agent_name(name: str) -> str:
             f"{shorten(name, 60)!r} cannot name an agent. Use 1 to 100 ASCII letters, digits, '_' and '-'.", "agent"
         )
     return name
+
+
+def check_traceparent(value: str) -> str:
+    """W3C Trace Context says to ignore one that is malformed."""
+    return value if value and _TRACEPARENT.fullmatch(value) else ""
 
 
 def check_seconds(seconds: float, field: str) -> float:

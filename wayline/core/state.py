@@ -150,7 +150,8 @@ class Origin(Stored, frozen=True):
     task: str
     step: int = 0
     seq: int = 0
-    hops: int = 0
+    via: tuple[str, ...] = ()
+    """The subscribers that led to this task. None of them runs for its events, so no chain of them is endless."""
 
 
 class Head(Struct, omit_defaults=True, gc=False):

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import hmac
 import os
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,12 @@ class Cipher:
     def __init__(self, keys: str = "") -> None:
         self._keys = dict(map(_read_key, keys.replace(",", " ").split()))
         self._first = next(iter(self._keys), None)
+        self._secret = "".join(keys.replace(",", " ").split()[:1]).encode()
+        self.encrypts = self._first is not None
+
+    def disguise(self, data: bytes) -> str:
+        """A name for `data` that nobody without the key can check a guess against."""
+        return hmac.new(self._secret, b"wayline name" + data, "sha256").hexdigest()
 
     def seal(self, data: bytes) -> bytes:
         if self._first is None:

@@ -108,6 +108,14 @@ agents = sa.Table(
     sa.Column("spec", sa.LargeBinary, nullable=False),
 )
 
+subscribers = sa.Table(
+    "subscribers",
+    metadata,
+    sa.Column("name", Key, primary_key=True),
+    sa.Column("since", Time, nullable=False),
+    comment="The time from which each subscriber gets events.",
+)
+
 workers = sa.Table(
     "workers",
     metadata,

@@ -12,6 +12,7 @@ from typing import Any
 
 from wayline.agents.app import App
 from wayline.agents.runner import Run
+from wayline.agents.worker.feeds import Feeds
 from wayline.agents.worker.flights import Flights
 from wayline.agents.worker.heartbeat import Heartbeat
 from wayline.agents.worker.host import WorkerHost
@@ -70,6 +71,7 @@ class Worker:
             stack.push_async_callback(loops.stop, tending, asyncio.create_task(self._tick()))
             claiming = asyncio.create_task(self.intake.run())
             stack.push_async_callback(self._wind_down, claiming)
+            await stack.enter_async_context(Feeds(engine).running(self.app, self.agents))
             ready()
             await self._stopping.wait()
 

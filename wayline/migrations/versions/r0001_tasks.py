@@ -75,6 +75,8 @@ CREATE TABLE api_keys (
 
 CREATE TABLE agents (name text COLLATE "C", version bigint, spec bytea NOT NULL, PRIMARY KEY (name, version));
 
+CREATE TABLE subscribers (name text COLLATE "C" PRIMARY KEY, since timestamptz NOT NULL);
+
 CREATE TABLE workers (
     id text PRIMARY KEY,
     started_at timestamptz NOT NULL DEFAULT now(),
