@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import os
 import re
 import secrets
@@ -85,7 +86,13 @@ class Stack:
     def env(self, **changes):
         values = {**self.values, **({"url": self.url} if self.url else {}), **changes}
         outside = {name: value for name, value in os.environ.items() if not name.startswith("WAYLINE_")}
-        return {**outside, **{f"WAYLINE_{name.upper()}": str(value) for name, value in values.items()}}
+        return {
+            **outside,
+            **{
+                f"WAYLINE_{name.upper()}": json.dumps(value) if isinstance(value, dict) else str(value)
+                for name, value in values.items()
+            },
+        }
 
     async def start(self, app, **settings):
         """An API and a worker in this process. Returns a client."""

@@ -22,6 +22,8 @@ def api_address(url: str | None, api_key: str | None) -> tuple[str, str | None]:
         url, api_key = dev.get("WAYLINE_URL") or "http://127.0.0.1:8000", api_key or dev.get("WAYLINE_API_KEY")
     if not url.lower().startswith(("http://", "https://")):
         raise Invalid("The API's URL has no http:// or https:// before it. Set WAYLINE_URL like http://127.0.0.1:8000.")
+    if "@" in url:
+        raise Invalid("The API's URL holds a user or password. Take it out, and put the key in WAYLINE_API_KEY.")
     return url.rstrip("/"), checked_key(api_key) if api_key else None
 
 

@@ -79,7 +79,7 @@ def _parts(value: Any, field: str, typed: bool) -> Iterable[Any]:
     if isinstance(value, Mapping):
         if len({str(key) for key in value}) < len(value):
             raise Invalid(f"{field} holds a dict with two keys that are the same as text. Use one type of key.", field)
-        return list(value.values())
+        return [*value, *value.values()]
     if isinstance(value, list | tuple | set | frozenset | deque):
         return value
     if fields := getattr(type(value), "__pydantic_fields__", None):

@@ -1,5 +1,6 @@
 """The settings of the API, the workers and the commands that use the two stores, checked at start."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -36,7 +37,12 @@ _FIXED_KAFKA = {
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="WAYLINE_", env_ignore_empty=True, env_file_encoding="utf-8-sig", extra="ignore", frozen=True
+        env_prefix="WAYLINE_",
+        env_ignore_empty=True,
+        env_file_encoding="utf-8-sig",
+        extra="ignore",
+        frozen=True,
+        hide_input_in_errors=True,
     )
 
     database_url: SecretStr
@@ -50,6 +56,7 @@ class Settings(BaseSettings):
     """For topics that do not exist yet: by default 3, or as many as there are brokers if fewer."""
     encryption_keys: SecretStr | None = None
     """Base64 AES-256 keys, separated by commas. The first encrypts, and all decrypt."""
+    encryption_keys_file: Path | None = None
     api_key: SecretStr | None = None
     """A key that the API accepts as an operator's."""
     api_key_file: Path | None = None
@@ -64,7 +71,17 @@ class Settings(BaseSettings):
         plain, count = re.subn(r"^postgres(ql)?(\+\w+)?://", "postgresql://", url.get_secret_value().strip())
         if not count:
             raise ValueError("it must have the form postgresql://user:password@host:5432/database")
+        # libpq would take the rest of such a password for the host, port or database, and quote it in its errors.
+        if not re.fullmatch(r"postgresql://([^@/]*@)?[^@]*", plain):
+            raise ValueError("it has an '@' or '/' out of place. In a user or password, write @ as %40 and / as %2F")
         return SecretStr(plain)
+
+    @field_validator("kafka_bootstrap_servers")
+    @classmethod
+    def _holds_no_login(cls, servers: str) -> str:
+        if "@" in servers:
+            raise ValueError("it takes host:port pairs alone. A login goes in WAYLINE_KAFKA_PROPERTIES")
+        return servers
 
     @field_validator("namespace")
     @classmethod
@@ -81,7 +98,8 @@ class Settings(BaseSettings):
         if fixed := sorted(_FIXED_KAFKA.intersection(properties)):
             raise ValueError(f"Wayline's guarantees rest on {', '.join(fixed)}, so it must not be set")
         return {
-            name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in properties.items()
+            name: value if isinstance(value, str | SecretStr) else json.dumps(value)
+            for name, value in properties.items()
         }
 
 

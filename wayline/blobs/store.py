@@ -12,7 +12,7 @@ from wayline.address import dev_settings
 from wayline.blobs.backends import backend_at
 from wayline.core.errors import Invalid, NotFound, WaylineError, shorten
 from wayline.core.limits import MIB
-from wayline.db.cipher import Cipher, WrongKey
+from wayline.db.cipher import Cipher, WrongKey, configured_keys
 
 _SEALED = ".sealed"
 """Ends the name of an encrypted object, which holds one line for each chunk. The hash covers their order."""
@@ -79,13 +79,14 @@ def configured() -> Store:
     """From the environment. If that names no store, from the file that `wayline dev` writes."""
     named = os.environ.get("WAYLINE_BLOB_URL") or os.environ.get("WAYLINE_DATABASE_URL")
     fallback = {} if named else dev_settings()
-    url, keys = (os.environ.get(name) or fallback.get(name) for name in ("WAYLINE_BLOB_URL", "WAYLINE_ENCRYPTION_KEYS"))
+    names = "WAYLINE_BLOB_URL", "WAYLINE_ENCRYPTION_KEYS", "WAYLINE_ENCRYPTION_KEYS_FILE"
+    url, keys, file = (os.environ.get(name) or fallback.get(name) for name in names)
     if not url:
         raise Invalid(
             "There is no store for blobs. Set WAYLINE_BLOB_URL to file:///a/folder or s3://bucket/prefix, "
             "or run `wayline dev` in this folder."
         )
-    return _store(url, keys or "")
+    return _store(url, configured_keys(keys, file))
 
 
 def scratch_file() -> IO[bytes]:

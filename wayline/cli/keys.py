@@ -8,8 +8,9 @@ import click
 
 from wayline.cli import output
 from wayline.core.errors import nearest
-from wayline.db import fleet
+from wayline.db import fleet, sealing
 from wayline.db import keys as stored
+from wayline.db.cipher import Cipher, new_key
 from wayline.db.database import Database
 from wayline.settings import load_settings
 
@@ -18,7 +19,7 @@ T = TypeVar("T")
 
 @click.group()
 def keys() -> None:
-    """Make, list and revoke API keys, and make encryption keys."""
+    """Make, list and revoke API keys, and make and retire encryption keys."""
 
 
 @keys.command()
@@ -63,6 +64,25 @@ def revoke(name: str) -> None:
     """Revoke an API key."""
     _run(lambda db: stored.revoke(db, name))
     output.say(f"Key {name} is revoked. Every API refuses it within 2 seconds.")
+
+
+@keys.command("new-encryption-key")
+def new_encryption_key() -> None:
+    """Print a new key for WAYLINE_ENCRYPTION_KEYS."""
+    key = new_key()
+    click.echo(key)
+    output.say(f"Its id is {Cipher(key).ids[0]}. Back it up: without it, what it encrypts is lost.", err=True)
+
+
+@keys.command()
+def reencrypt() -> None:
+    """Encrypt the whole database with the first encryption key. Stop every worker and API first."""
+    with output.progress("Encrypting") as advance:
+        _run(lambda db: sealing.reencrypt(db, advance))
+    output.say(
+        "The database now needs only the first key. The log and the blobs still need the others. "
+        "Before you start anything, delete the events and dead-letters topics, and run `wayline replay --to-log`."
+    )
 
 
 def _words(lists: tuple[str, ...]) -> list[str]:

@@ -110,7 +110,7 @@ class Transport:
             kind = NotSent if isinstance(error, aiohttp.ClientConnectorError) else Unavailable
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise kind(
-                f"The API at {self._base.with_user(None)} cannot be reached: {cause}. "
+                f"The API at {self._base} cannot be reached: {cause}. "
                 "Start it with `wayline dev` or `wayline api`, or set WAYLINE_URL."
             ) from None
 
@@ -118,9 +118,7 @@ class Transport:
         try:
             problem = msgspec.json.decode(body, type=_Problem)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            problem = _Problem(
-                f"{self._base.with_user(None)} answered {status}, and not as Wayline. Check WAYLINE_URL."
-            )
+            problem = _Problem(f"{self._base} answered {status}, and not as Wayline. Check WAYLINE_URL.")
         if status in (429, 502, 503, 504):
             return Unavailable(problem.detail)
         if status >= 500:

@@ -132,7 +132,7 @@ class Changes:
             if entry := self._tasks[id].entries.get(key[0], {}).get(key[1]):
                 parts["put"].append(entry_row(id, entry, self._cipher))
             else:
-                parts["removed"].append((entry_key(id, key),))
+                parts["removed"].append((entry_key(id, key, self._cipher),))
 
 
 @lru_cache(maxsize=2048)

@@ -1,6 +1,7 @@
 """Connections to Postgres, with every transaction bounded in time and every failure named."""
 
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
@@ -14,7 +15,7 @@ from psycopg_pool import AsyncConnectionPool
 from wayline.core.errors import Unavailable, WaylineError
 from wayline.core.events import FORMAT
 from wayline.db.arrays import adapters
-from wayline.db.cipher import Cipher
+from wayline.db.cipher import Cipher, configured_keys
 from wayline.settings import Settings
 
 Row = tuple[Any, ...]
@@ -65,7 +66,7 @@ class Session:
 class Database:
     def __init__(self, settings: Settings, *, size: int = 8) -> None:
         self.schema = settings.namespace
-        self.cipher = Cipher(settings.encryption_keys.get_secret_value() if settings.encryption_keys else "")
+        self.cipher = cipher_for(settings)
         self.outages = 0
         """How often the connection has been lost. What was assumed of the database before is then in doubt."""
         self._options = {**connection_options(settings), "autocommit": True, "context": adapters}
@@ -74,7 +75,7 @@ class Database:
         )
 
     async def open(self) -> None:
-        """Connect, and check that the schema is in the format that this code writes."""
+        """Connect, and check that the schema is in the format that this code writes and needs no key that it lacks."""
         try:
             # The pool would hide why it cannot connect.
             await (await AsyncConnection.connect(**self._options)).close()
@@ -84,6 +85,7 @@ class Database:
         try:
             async with self.session() as session:
                 await check_format(session)
+                await read_sealing(session)
         except BaseException:
             await self.close()
             raise
@@ -135,20 +137,47 @@ async def check_format(session: Session) -> None:
         raise WaylineError(f"The database is in format {stored}, and this Wayline writes format {FORMAT}. {remedy}.")
 
 
+async def read_sealing(session: Session) -> None:
+    """Raises `WrongKey` unless this process has every encryption key that the database names."""
+    [(ids, stamp)] = await session.fetch("SELECT key_ids, secret FROM {schema}.meta")
+    cipher = session.cipher
+    cipher.require(ids)
+    cipher.listed = set(ids)
+    cipher.unlisted = cipher.unlisted.union(cipher.ids[:1]).difference(ids)
+    cipher.stamp, cipher.secret = stamp, cipher.unseal(stamp or b"")
+
+
+def cipher_for(settings: Settings) -> Cipher:
+    keys = settings.encryption_keys.get_secret_value() if settings.encryption_keys else None
+    return Cipher(configured_keys(keys, settings.encryption_keys_file))
+
+
 def connection_options(settings: Settings) -> dict[str, Any]:
     try:
-        return {**_DEFAULTS, **conninfo_to_dict(settings.database_url.get_secret_value())}
-    except psycopg.ProgrammingError:
+        options = conninfo_to_dict(settings.database_url.get_secret_value())
+        # With the host left out, the password is read as the port.
+        int(str(options.get("port", "")).replace(",", "") or 0)
+        return {**_DEFAULTS, **options}
+    except (psycopg.ProgrammingError, ValueError):
         # libpq's message would quote the URL, password and all.
         raise WaylineError(
-            "WAYLINE_DATABASE_URL cannot be read. Check its parameters, and percent-encode special characters."
+            "WAYLINE_DATABASE_URL cannot be read. Check each of its parts, and percent-encode special characters."
         ) from None
 
 
 def unreachable(error: BaseException) -> Unavailable:
-    return Unavailable(
-        f"Postgres cannot be used: {_first_line(error)}. Check that it is running, and WAYLINE_DATABASE_URL."
-    )
+    cause = _first_line(error)
+    if (
+        re.search("certificate|SSL|no encryption", cause)
+        and "connection has been closed" not in cause
+        and "SYSCALL" not in cause
+    ):
+        remedy = "Check sslmode, sslrootcert, sslcert and sslkey in"
+    elif re.search("authentication failed|no password", cause):
+        remedy = "Check the user and password in"
+    else:
+        remedy = "Check that it is running, and"
+    return Unavailable(f"Postgres cannot be used: {cause}. {remedy} WAYLINE_DATABASE_URL.")
 
 
 def _is_outage(error: psycopg.Error) -> bool:

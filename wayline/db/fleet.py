@@ -15,8 +15,8 @@ _PUBLISH = """
 """
 _SPECS = "SELECT spec FROM {schema}.agents ORDER BY name, version"
 _BEAT = """
-    INSERT INTO {schema}.workers (id, seen_at, expires_at, report)
-    VALUES ($1::text, now(), now() + make_interval(secs => $2), $3::bytea)
+    INSERT INTO {schema}.workers (id, seen_at, expires_at, report, key_ids)
+    VALUES ($1::text, now(), now() + make_interval(secs => $2), $3::bytea, $4)
     ON CONFLICT (id) DO UPDATE SET seen_at = now(), expires_at = excluded.expires_at, report = excluded.report
     RETURNING (SELECT expires_at > now() FROM {schema}.workers WHERE id = $1::text)
 """
@@ -46,7 +46,7 @@ async def specs(db: Database) -> list[AgentSpec]:
 
 async def beat(db: Database, worker: str, lease_seconds: float, report: Mapping[str, Load]) -> bool:
     """Renew a worker's leases. Returns False if they had run out, so that some may have been taken from it."""
-    [(alive,)] = await db.fetch(_BEAT, worker, lease_seconds, encode(report))
+    [(alive,)] = await db.fetch(_BEAT, worker, lease_seconds, encode(report), Texts(db.cipher.ids))
     return bool(alive)
 
 

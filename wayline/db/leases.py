@@ -62,7 +62,7 @@ async def add_context(db: Database, claims: Sequence[Claim], agents: Container[s
 
 
 async def task_call(db: Database, task: str, id: str) -> Entry | None:
-    rows = await db.fetch(_ENTRY, entry_key(task, (call_group(0), id)))
+    rows = await db.fetch(_ENTRY, entry_key(task, (call_group(0), id), db.cipher))
     return read_entry(rows[0][0], db.cipher) if rows else None
 
 

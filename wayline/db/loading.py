@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from wayline.core.errors import Unavailable
 from wayline.core.task import Need, Task
 from wayline.db.arrays import Texts
+from wayline.db.cipher import Cipher, WrongKey
 from wayline.db.database import Session
 from wayline.db.rows import LEASE_COLUMNS, entry_key, read_task, step_key, take_entry, take_step, under
+from wayline.db.sealing import enrol
 
 # Rows that others hold are skipped, not waited for, so no order of locking can deadlock or stall a neighbour.
 _LOCK = """
-    SELECT date_part('epoch', clock_timestamp()), array(
+    SELECT date_part('epoch', clock_timestamp()), (SELECT secret FROM {schema}.meta), array(
         SELECT data FROM {schema}.tasks WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED
     ) || array(SELECT data FROM {schema}.tasks WHERE id = ANY($2))
 """
@@ -39,7 +42,13 @@ class Locked(NamedTuple):
 
 async def lock_tasks(session: Session, ids: set[str], unlocked: Iterable[str] = ()) -> Locked:
     """Lock `ids` and read `unlocked`. A task that does not exist is in neither part of the answer."""
-    [(now, rows)] = await session.fetch(_LOCK, Texts(ids), Texts(unlocked))
+    [(now, stamp, rows)] = await session.fetch(_LOCK, Texts(ids), Texts(unlocked))
+    if stamp != session.cipher.stamp or session.cipher.unlisted:
+        try:
+            await enrol(session)
+        except WrongKey as error:
+            # The keys changed after this process started. Another process can take the work.
+            raise Unavailable(str(error)) from None
     tasks = {task.head.id: task for task in (read_task(data, None, session.cipher) for data in rows)}
     missing = ids - tasks.keys()
     busy = {id for (id,) in await session.fetch(_EXISTING, Texts(missing))} if missing else set()
@@ -52,7 +61,7 @@ async def load(session: Session, tasks: dict[str, Task], needs: Iterable[tuple[s
     for pair in needs:
         by_kind.setdefault(pair[1].kind, []).append(pair)
     for kind, wanted in by_kind.items():
-        keys = Texts(_key(id, need) for id, need in wanted)
+        keys = Texts(_key(id, need, session.cipher) for id, need in wanted)
         if kind in _STEPS:
             for row in await session.fetch(_STEPS[kind], keys):
                 take_step(tasks[row[0].partition("/")[0]], row, session.cipher)
@@ -68,12 +77,12 @@ async def load(session: Session, tasks: dict[str, Task], needs: Iterable[tuple[s
                 tasks[id].loaded.add(need)
 
 
-def _key(task: str, need: Need) -> str:
+def _key(task: str, need: Need, cipher: Cipher) -> str:
     match need.kind:
         case "step" | "payload" | "children":
             return step_key(task, need.number)
         case "entry":
-            return entry_key(task, (need.group, need.name))
+            return entry_key(task, (need.group, need.name), cipher)
         case "group":
             return f"{task}/{need.group}"
         case "steps":

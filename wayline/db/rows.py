@@ -30,8 +30,9 @@ def split_step_key(key: str) -> tuple[str, int]:
     return task, int(number)
 
 
-def entry_key(task: str, key: Key) -> str:
-    return f"{task}/{key[0]}/{key[1]}"
+def entry_key(task: str, key: Key, cipher: Cipher) -> str:
+    whole = f"{task}/{key[0]}/{key[1]}"
+    return f"{task}/{key[0]}/{cipher.blind(whole)}" if cipher.secret else whole
 
 
 def under(table: str, prefixes: str, columns: str = "*", tail: str = "") -> str:
@@ -77,7 +78,7 @@ def step_row(head: Head, step: Step, cipher: Cipher, *, with_payload: bool) -> R
 
 
 def entry_row(task: str, entry: Entry, cipher: Cipher) -> Row:
-    return entry_key(task, entry.key), cipher.seal(encode(entry))
+    return entry_key(task, entry.key, cipher), cipher.seal(encode(entry))
 
 
 def read_task(data: bytes, result: bytes | None, cipher: Cipher) -> Task:

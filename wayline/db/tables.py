@@ -13,7 +13,9 @@ meta = sa.Table(
     sa.Column("format", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("topic_id", sa.Text),
     sa.Column("partitions", sa.Integer),
-    comment="One row: the stored format, and the identity of the log that this database belongs to.",
+    sa.Column("key_ids", ARRAY(sa.Text), nullable=False, server_default="{}"),
+    sa.Column("secret", sa.LargeBinary),
+    comment="One row: the stored format, the encryption keys needed, and the identity of this database's log.",
 )
 
 tasks = sa.Table(
@@ -124,6 +126,7 @@ workers = sa.Table(
     sa.Column("seen_at", Time, nullable=False),
     sa.Column("expires_at", Time, nullable=False),
     sa.Column("report", sa.LargeBinary, nullable=False),
+    sa.Column("key_ids", ARRAY(sa.Text), nullable=False, server_default="{}"),
 )
 
 api_keys = sa.Table(

@@ -8,6 +8,7 @@ from wayline.core.claim import Trigger
 from wayline.core.commands import Command
 from wayline.core.errors import Unavailable
 from wayline.core.events import Event
+from wayline.db import sealing
 from wayline.db.database import Database
 from wayline.engine import loops
 from wayline.engine.census import Census
@@ -43,6 +44,7 @@ class Engine:
             stack.push_async_callback(self._writer.close)
             await asyncio.to_thread(self._sender.connect)
             stack.push_async_callback(asyncio.to_thread, self._sender.close)
+            await sealing.join(self.db)
             await self.registry.refresh()
             stack.push_async_callback(self._last_drain)
             sweep = Sweep(self.db, self.settler, self.drain, self.registry, self.settings.lease_seconds)

@@ -1,6 +1,7 @@
 """One namespace's place in a Kafka cluster: the names of its topics, and clients with the right settings."""
 
 import logging
+import re
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -14,6 +15,14 @@ Client = TypeVar("Client", Producer, Consumer, AdminClient)
 # librdkafka logs each failed connection; callers report the outage once. Set this logger to INFO to see them.
 _log = logging.getLogger("wayline.librdkafka")
 _log.setLevel(logging.CRITICAL)
+_SECRET = re.compile(r"pass|secret|pem|jaas|\.config$")
+_REMEDIES = [
+    ("Unsupported SASL mechanism", "sasl.mechanism"),
+    ("SASL authentication error", "sasl.username and sasl.password"),
+    ("certificate verify failed", "the broker's host name, and ssl.ca.location"),
+    ("alert (certificate|bad certificate|unknown ca)", "ssl.certificate.location and ssl.key.location"),
+    ("", "that it is running, WAYLINE_KAFKA_BOOTSTRAP_SERVERS, and security.protocol"),
+]
 
 
 class Cluster:
@@ -45,10 +54,18 @@ class Cluster:
         cause = error.args[0] if isinstance(error, KafkaException) else error
         text = cause.str() if isinstance(cause, KafkaError) else cause
         detail = f" ({self._last_trouble})" if self._last_trouble else ""
+        reason = self._without_secrets(f"{text}{detail}")
+        remedy = next(remedy for sign, remedy in _REMEDIES if re.search(sign, reason))
         return Unavailable(
-            f"Kafka at {self.settings.kafka_bootstrap_servers} cannot be used: {text}{detail}. "
-            "Check that it is running, WAYLINE_KAFKA_BOOTSTRAP_SERVERS and WAYLINE_KAFKA_PROPERTIES."
+            f"Kafka at {self.settings.kafka_bootstrap_servers} cannot be used: {reason}. "
+            f"Check {remedy} in WAYLINE_KAFKA_PROPERTIES."
         )
+
+    def _without_secrets(self, text: str) -> str:
+        for name, value in self.settings.kafka_properties.items():
+            if _SECRET.search(name) and (secret := value.get_secret_value()):
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+        return text
 
     def _client(self, kind: type[Client], config: dict[str, Any]) -> Client:
         base: dict[str, Any] = {
@@ -68,8 +85,9 @@ class Cluster:
         try:
             return kind({**base, **config, **passed})
         except KafkaException as error:
+            cause = self._without_secrets(error.args[0].str()).rstrip(".")
             raise WaylineError(
-                f"Kafka's client refuses its settings: {error.args[0].str()}. Correct WAYLINE_KAFKA_PROPERTIES."
+                f"Kafka's client refuses its settings: {cause}. Correct WAYLINE_KAFKA_PROPERTIES."
             ) from None
 
     def _on_trouble(self, error: KafkaError) -> None:

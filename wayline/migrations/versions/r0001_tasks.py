@@ -7,7 +7,13 @@ revision = "0001"
 down_revision = None
 
 _TABLES = """
-CREATE TABLE meta (format integer PRIMARY KEY, topic_id text, partitions integer);
+CREATE TABLE meta (
+    format integer PRIMARY KEY,
+    topic_id text,
+    partitions integer,
+    key_ids text[] NOT NULL DEFAULT '{}',
+    secret bytea
+);
 INSERT INTO meta (format) VALUES (1);
 
 CREATE TABLE tasks (
@@ -82,7 +88,8 @@ CREATE TABLE workers (
     started_at timestamptz NOT NULL DEFAULT now(),
     seen_at timestamptz NOT NULL,
     expires_at timestamptz NOT NULL,
-    report bytea NOT NULL
+    report bytea NOT NULL,
+    key_ids text[] NOT NULL DEFAULT '{}'
 );
 """
 _LARGE = {"tasks": "result", "steps": "payload", "entries": "data", "events": "body", "outbox": "tasks"}
