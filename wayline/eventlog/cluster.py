@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -33,6 +34,7 @@ class Cluster:
         self.troubles = 0
         """How often a connection has failed. What was assumed of the log before is then in doubt."""
         self._last_trouble = ""
+        self._named_until = 0.0
 
     def inbox(self, agent: str) -> str:
         return f"{self.settings.namespace}.inbox.{agent}"
@@ -92,5 +94,8 @@ class Cluster:
 
     def _on_trouble(self, error: KafkaError) -> None:
         self.troubles += 1
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+        # Some tries with a wrong credential end in a bare disconnection, which must not hide those that name it.
+        if any(sign and re.search(sign, error.str()) for sign, _ in _REMEDIES):
+            self._last_trouble, self._named_until = error.str(), time.monotonic() + 10
+        elif error.code() != KafkaError._ALL_BROKERS_DOWN and time.monotonic() > self._named_until:
             self._last_trouble = error.str()
