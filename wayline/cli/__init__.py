@@ -13,6 +13,7 @@ _COMMANDS = {
     "api": "serve",
     "worker": "serve",
     "keys": "keys",
+    "replay": "replay",
 }
 
 

@@ -91,6 +91,10 @@ class BrokenHistory(WaylineError):
     """An event cannot be read, or does not follow the one before it."""
 
 
+class NewerFormat(BrokenHistory):
+    """An event was written by a newer Wayline."""
+
+
 _read_event = msgspec.json.Decoder(Event).decode
 _read_label = msgspec.json.Decoder(Label).decode
 
@@ -101,7 +105,7 @@ def read_label(body: bytes) -> Label:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BrokenHistory(f"A record is not a Wayline event: {error}. Let only Wayline write to the log.") from None
     if label.v > FORMAT:
-        raise BrokenHistory(
+        raise NewerFormat(
             f"Event {label.seq} of task {label.task!r} is in format {label.v}, "
             f"and this Wayline knows format {FORMAT}. Upgrade Wayline."
         )

@@ -1,6 +1,9 @@
 """An event as Kafka records: one, or several parts if it is too large for one."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from confluent_kafka import Message
 
 from wayline.core.events import Label
 from wayline.core.values import digest
@@ -8,6 +11,18 @@ from wayline.core.values import digest
 Headers = list[tuple[str, str | bytes | None]]
 PART_BYTES = 900_000
 """Below the megabyte that clients and brokers allow by default."""
+_UNFINISHED = 4
+
+Marks = dict[int, tuple[int, str]]
+"""The offset and digest of one record of each partition."""
+
+
+class Logged(NamedTuple):
+    """An event as it is stored, and where its last record is."""
+
+    body: bytes
+    partition: int
+    offset: int
 
 
 def split(label: Label, stored: bytes) -> Iterator[tuple[bytes, Headers]]:
@@ -24,3 +39,26 @@ def split(label: Label, stored: bytes) -> Iterator[tuple[bytes, Headers]]:
     whole = digest(stored)
     for number, start in enumerate(starts, 1):
         yield stored[start : start + PART_BYTES], [*headers, ("part", f"{number}/{len(starts)}"), ("digest", whole)]
+
+
+class Joiner:
+    """Puts parts together. A writer that died leaves some parts of an event, and the next one sends all again."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[int, dict[object, dict[object, bytes]]] = {}
+
+    def add(self, record: Message) -> Logged | None:
+        """The event that this record completes, if any."""
+        body, partition = record.value() or b"", record.partition() or 0
+        headers = dict(record.headers() or ())
+        if isinstance(part := headers.get("part"), bytes) and (count := part.partition(b"/")[2]).isdigit():
+            unfinished = self._unfinished.setdefault(partition, {})
+            parts = unfinished[headers.get("digest")] = unfinished.pop(headers.get("digest"), {})
+            parts[part] = body
+            if len(parts) < int(count):
+                if len(unfinished) > _UNFINISHED:
+                    del unfinished[next(iter(unfinished))]
+                return None
+            del unfinished[headers.get("digest")]
+            body = b"".join(parts.get(b"%d/%b" % (number + 1, count), b"") for number in range(len(parts)))
+        return Logged(body, partition, record.offset() or 0)

@@ -9,15 +9,12 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from wayline.core.events import Label
 from wayline.core.values import digest
 from wayline.eventlog.cluster import Cluster
-from wayline.eventlog.records import split
+from wayline.eventlog.records import Marks, split
 from wayline.eventlog.topics import TIMEOUT
 
 # The gapless guarantee does not cover records that time out, so none does: the whole producer is given up instead.
 _GAPLESS = {"enable.gapless.guarantee": True, "message.timeout.ms": 0, "request.timeout.ms": 5000}
 _PATIENCE = 15.0
-
-Marks = dict[int, tuple[int, str]]
-"""The offset and digest of the last record written to each partition."""
 
 
 class LogWriter:

@@ -1,0 +1,38 @@
+"""Things that happen to the two stores, and tasks to lose."""
+
+import asyncio
+
+from tests.stack import until
+from wayline.engine.setup import migrate
+
+
+async def lose_database(stack):
+    await asyncio.to_thread(stack.sql, f'DROP SCHEMA "{stack.namespace}" CASCADE')
+    await asyncio.to_thread(migrate, stack.settings())
+
+
+async def waiting_panel(client, id, text="hi"):
+    """A task that has open steps, a join, a branch value and a blackboard, and that nothing moves."""
+    await client.submit("panel", text, id=id)
+    task = await client.wait(id)
+    assert task.status == "waiting", task
+    return task
+
+
+async def finish_panel(client, id):
+    task = await client.get(id)
+    await client.answer(id, next(step.step for step in task.steps if step.state == "asking"), True)
+    await client.send(id, "post")
+    return (await client.wait(id)).result
+
+
+def rows(stack):
+    """Everything that replay must bring back."""
+    steps = "key, agent, state, runnable, parent, ready_at, wake_at, run, version, deaths, traceparent, data, payload"
+    tables = {"tasks": "*", "steps": steps, "entries": "*", "events": "*"}
+    return {table: stack.sql(f"SELECT {columns} FROM {table} ORDER BY 1, 2") for table, columns in tables.items()}
+
+
+async def settled(stack):
+    await until(lambda: not stack.sql("SELECT 1 FROM steps WHERE state IN ('queued', 'delayed', 'stopping')"))
+    await stack.drained()

@@ -1,0 +1,111 @@
+"""Reads a stretch of the log, in no consumer group, and joins the parts of large events."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from wayline.core.limits import MIB
+from wayline.core.values import digest
+from wayline.eventlog.cluster import Cluster
+from wayline.eventlog.records import Joiner, Logged, Marks
+from wayline.eventlog.topics import TIMEOUT
+
+_TUNING = {
+    "auto.offset.reset": "error",
+    "enable.partition.eof": True,
+    "fetch.wait.max.ms": 20,
+    "fetch.max.bytes": 8 * MIB,
+    "queued.max.messages.kbytes": 16 * 1024,
+}
+_BATCH_RECORDS = 4000
+_BATCH_BYTES = 8 * MIB
+_PATIENCE = 15.0
+
+Spans = Mapping[int, range]
+"""Some offsets of each partition."""
+
+
+class Batch(NamedTuple):
+    events: list[Logged]
+    records: int
+    marks: Marks
+    """The last record read of each partition."""
+
+
+class LogReader:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._consumer = cluster.consumer(f"{cluster.settings.namespace}.tail", _TUNING)
+
+    async def spans(self) -> Spans:
+        """The offsets that the log holds now."""
+        return await asyncio.to_thread(self._spans)
+
+    async def batches(self, spans: Spans) -> AsyncIterator[Batch]:
+        """Each partition's events in order, a few megabytes at a time."""
+        unread = {partition: span.stop for partition, span in spans.items() if span}
+        self._consumer.assign([TopicPartition(self._cluster.log, p, spans[p].start) for p in unread])
+        joiner = Joiner()
+        while unread:
+            yield await asyncio.to_thread(self._batch, unread, joiner)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _spans(self) -> Spans:
+        log = self._cluster.log
+        found = self._consumer.list_topics(log, TIMEOUT).topics[log]
+        if found.error:
+            raise self._cluster.unreachable(f"{log}: {found.error.str()}; run `wayline migrate`")
+        spans = {}
+        for partition in found.partitions:
+            offsets = self._consumer.get_watermark_offsets(TopicPartition(log, partition), TIMEOUT)
+            if offsets is None:
+                raise self._cluster.unreachable(f"it did not say where {log} ends")
+            spans[partition] = range(*offsets)
+        return spans
+
+    def _batch(self, unread: dict[int, int], joiner: Joiner) -> Batch:
+        events: list[Logged] = []
+        last: dict[int, Message] = {}
+        records = size = 0
+        while unread and records < _BATCH_RECORDS and size < _BATCH_BYTES:
+            for message in self._some():
+                partition, offset = message.partition() or 0, message.offset() or 0
+                if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                if partition not in unread:
+                    continue
+                if not error and offset < unread[partition]:
+                    records, size, last[partition] = records + 1, size + len(message), message
+                    if event := joiner.add(message):
+                        events.append(event)
+                if offset + (not error) >= unread[partition]:
+                    del unread[partition]
+                    self._consumer.incremental_unassign([TopicPartition(self._cluster.log, partition)])
+        marks = {partition: (m.offset() or 0, digest(m.value() or b"")) for partition, m in last.items()}
+        return Batch(events, records, marks)
+
+    def _some(self) -> list[Message]:
+        deadline = time.monotonic() + _PATIENCE
+        while (first := self._consumer.poll(0.25)) is None:
+            if time.monotonic() > deadline:
+                raise self._cluster.unreachable(f"it sent no record within {_PATIENCE:.0f} s")
+        # A part is nearly a megabyte, so after a large record only a few more are taken.
+        return [first, *self._consumer.consume(500 if len(first) < MIB // 16 else 4, 0)]
+
+
+@asynccontextmanager
+async def reading(cluster: Cluster) -> AsyncIterator[LogReader]:
+    """A reader whose failures are `Unavailable`."""
+    reader = LogReader(cluster)
+    try:
+        yield reader
+    except KafkaException as error:
+        raise cluster.unreachable(error) from None
+    finally:
+        await asyncio.to_thread(reader.close)
