@@ -28,6 +28,8 @@ def to_json(value: Any, field: str, *, typed: bool = True) -> Raw:
     try:
         if type(value) in _SCALARS or _is_plain(value, field, typed, 1):
             return checked(encode(value), field)
+        if type(value) is Raw:
+            return checked(bytes(value), field)
         # Imported here because the client, which must start quickly, mostly sends plain values.
         from pydantic_core import to_json as serialize
 

@@ -3,11 +3,18 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
+import socket
+import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 import uvloop
+
+_ORPHAN_SECONDS = 5
 
 
 class Stoppable(Protocol):
@@ -16,9 +23,12 @@ class Stoppable(Protocol):
     def stop(self) -> None: ...
 
 
-def serve(server: Stoppable, ready: Callable[[], object]) -> None:
+def serve(server: Stoppable, ready: Callable[[], object], level: int = logging.INFO) -> None:
     """Run until SIGTERM or SIGINT has stopped it."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    # One logs each change that it sees, and the other warns of each query that a shut-down cuts short.
+    for chatty in ("watchfiles", "psycopg"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
 
     def started() -> None:
         # What exists now lives for ever, and thousands of steps in flight would make each collection walk it again.
@@ -32,3 +42,38 @@ def serve(server: Stoppable, ready: Callable[[], object]) -> None:
         await server.run(started)
 
     uvloop.run(main())
+
+
+def interrupt_on_signals() -> None:
+    """Make SIGTERM and SIGHUP act as Ctrl-C does, so that clean-up runs. Under nohup, SIGHUP stays ignored."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        # As SIGTERM, it also reaches the handler that `serve` sets.
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+def ignore_signals() -> None:
+    """For the last clean-up, which an impatient second Ctrl-C must not cut short."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+
+
+class Lifeline:
+    """A socket to the parent. The system closes it however the parent dies, and this process then ends too."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.set_inheritable(False)
+        self._socket.setblocking(True)
+        threading.Thread(target=self._hold, name="wayline-lifeline", daemon=True).start()
+
+    def tell(self, line: str) -> None:
+        with suppress(OSError):
+            self._socket.sendall(f"{line}\n".encode())
+
+    def _hold(self) -> None:
+        with suppress(OSError):
+            self._socket.recv(1)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_ORPHAN_SECONDS)
+        os._exit(1)

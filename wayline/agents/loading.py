@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -12,9 +13,9 @@ from wayline.core.errors import WaylineError, nearest
 
 
 def load_app(target: str) -> App:
-    place, _, name = target.rpartition(":") if ":" in target else (target, "", "")
+    place, name = _split(target)
     try:
-        module = _import_file(Path(place)) if place.lower().endswith(".py") or "/" in place else _import_module(place)
+        module = _import_file(Path(place)) if _is_file(place) else _import_module(place)
     except (Exception, SystemExit) as error:
         raise WaylineError(_explain(place, error)) from None
     apps = {key: value for key, value in vars(module).items() if isinstance(value, App)}
@@ -31,16 +32,42 @@ def load_app(target: str) -> App:
     raise WaylineError(f"{place} has no App. Add `app = wayline.App()` at its top level.")
 
 
-def _import_file(path: Path) -> ModuleType:
+def app_folder(target: str) -> Path:
+    """Where the app's code is. It runs none of it, but refuses a file that is missing or does not parse."""
+    place, _ = _split(target)
+    if not _is_file(place):
+        return Path.cwd()
+    try:
+        compile(_existing(Path(place)).read_bytes(), place, "exec", dont_inherit=True)
+    except (WaylineError, OSError, SyntaxError, ValueError) as error:
+        raise WaylineError(_explain(place, error)) from None
+    return Path(place).resolve().parent
+
+
+def _split(target: str) -> tuple[str, str]:
+    place, colon, name = target.rpartition(":")
+    return (place, name) if colon and not _is_file(name) else (target, "")
+
+
+def _is_file(place: str) -> bool:
+    return place.lower().endswith(".py") or "/" in place
+
+
+def _existing(path: Path) -> Path:
     if not path.is_file():
-        raise WaylineError("there is no such file. Check the path.")
+        others = [file.name for file in path.parent.glob("*.py")]
+        raise WaylineError(f"there is no such file.{nearest(path.name, others) or ' Check the path.'}")
+    return path
+
+
+def _import_file(path: Path) -> ModuleType:
+    source = str(_existing(path).resolve())
     # Its neighbours can import it by its own name, unless that would hide a module such as `queue` or `email`.
     name = (
         path.stem if path.stem not in sys.modules and path.stem not in sys.stdlib_module_names else f"{path.stem}_app"
     )
-    spec = importlib.util.spec_from_file_location(name, path.resolve())
-    if spec is None or spec.loader is None:
-        raise WaylineError("it is not a Python file. Name one that ends in .py.")
+    spec = importlib.util.spec_from_file_location(name, source, loader=SourceFileLoader(name, source))
+    assert spec is not None and spec.loader is not None
     sys.path.insert(0, str(path.resolve().parent))
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -54,11 +54,25 @@ async def submit(request: Request, wait: Wait = 0) -> Response:
 @needs("submit", limited=True)
 async def submit_batch(request: Request, wait: Wait = 0) -> Response:
     """Start up to 10,000 tasks: all of them, or none."""
+    tasks, created = await _accept(request, await _batch(request), wait, "tasks[{}].")
+    return reply(TaskList(tasks), 202 if created else 200)
+
+
+@router.post("/tasks/check", **documented(Batch, {204: None}))
+@needs("submit", limited=True)
+async def check_batch(request: Request) -> Response:
+    """Check the agents, the inputs and the form of the ids in a batch, and store nothing."""
+    api, bodies = service(request), await _batch(request)
+    await api.engine.registry.refresh()
+    _commands(request, api, bodies, "tasks[{}].")
+    return Response(status_code=204)
+
+
+async def _batch(request: Request) -> list[Submission]:
     batch = await read(request, Batch)
     if len(batch.tasks) > BATCH_TASKS:
         raise TooLarge(f"The batch has {len(batch.tasks):,} tasks. Send at most {BATCH_TASKS:,} at once.", "tasks")
-    tasks, created = await _accept(request, batch.tasks, wait, "tasks[{}].")
-    return reply(TaskList(tasks), 202 if created else 200)
+    return batch.tasks
 
 
 def traceparent(request: Request, given: str | None = None) -> str:

@@ -1,5 +1,6 @@
 """The `wayline` command: argument handling and printing, nothing else."""
 
+import signal
 from importlib import import_module
 
 import click
@@ -9,11 +10,28 @@ from wayline.core.errors import WaylineError, nearest
 
 # A command's module is imported only when it runs, so that a short command starts quickly.
 _COMMANDS = {
+    "demo": "local",
+    "dev": "local",
+    "submit": "submitting",
+    "status": "reading",
+    "tasks": "reading",
+    "events": "reading",
+    "answer": "acting",
+    "send": "acting",
+    "cancel": "acting",
+    "retry": "acting",
+    "fork": "acting",
+    "budget": "acting",
+    "delete": "acting",
     "migrate": "serve",
     "api": "serve",
     "worker": "serve",
     "keys": "keys",
     "replay": "replay",
+}
+_HEADINGS = {
+    "local": "Start here",
+    **dict.fromkeys(["submitting", "reading", "acting"], "Work with tasks"),
 }
 
 
@@ -29,6 +47,18 @@ class _Commands(click.Group):
         )
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        width = max(map(len, _COMMANDS))
+        for name, module in _COMMANDS.items():
+            command = self.get_command(ctx, name)
+            assert command is not None
+            row = name.ljust(width), command.get_short_help_str(formatter.width - width - 6)
+            sections.setdefault(_HEADINGS.get(module, "Run in production"), []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -41,6 +71,11 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except WaylineError as error:
             raise click.ClickException(safe(error)) from None
+        except KeyboardInterrupt:
+            click.echo(err=True)
+            raise click.exceptions.Exit(128 + signal.SIGINT) from None
+        except click.exceptions.NoArgsIsHelpError:
+            raise
         except click.UsageError as error:
             raise click.UsageError(safe(error.format_message()), error.ctx) from None
 

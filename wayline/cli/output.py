@@ -3,6 +3,7 @@
 rich and the client are imported on use, so that `wayline --help` and short commands start quickly.
 """
 
+import math
 import re
 import shutil
 import sys
@@ -117,15 +118,22 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
         yield lambda count=1, total=None: bar.update(job, advance=count, total=total)
 
 
-def client() -> "Client":
+def client(patience: float = PATIENCE_SECONDS) -> "Client":
     """Use it as `with client() as api:`."""
     from wayline.client import Client
 
-    return Client(patience=PATIENCE_SECONDS)
+    return Client(patience=patience)
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def finite(number: float | None, option: str) -> float | None:
+    """JSON has no word for inf or nan, so they would be sent as no limit at all."""
+    if number is not None and not math.isfinite(number):
+        raise click.BadParameter(f"{number} is not an amount. Give a number.", param_hint=option)
+    return number
 
 
 def _cell(value: object) -> Styled:

@@ -5,19 +5,42 @@ import os
 
 import click
 
-from wayline.settings import load_settings
+from wayline.cli.output import say
 
 _log = logging.getLogger("wayline")
 
 
-@click.command()
-def migrate() -> None:
-    """Create or upgrade the database schema and the topics."""
-    from wayline.engine import setup
+def _names(_: click.Context, __: click.Parameter, given: str | None) -> list[str]:
+    return (given or "").replace(",", " ").split()
 
+
+@click.command()
+@click.option("--agents", callback=_names, help="Also make the inboxes of these agents, separated by commas.")
+@click.option("--print", "only_print", is_flag=True, help="Change nothing. Print the topics and ACLs that Kafka needs.")
+@click.option("--principal", default="User:wayline", show_default=True, help="Whom the printed ACLs are for.")
+def migrate(agents: list[str], only_print: bool, principal: str) -> None:
+    """Create or upgrade the database schema and the topics.
+
+    A worker makes its agents' inboxes when it starts. Name them with --agents where it may not create topics.
+    """
+    from wayline.core.limits import check_agent_name
+    from wayline.engine import setup
+    from wayline.settings import load_settings
+
+    agents = list(map(check_agent_name, agents))
+    if only_print:
+        from wayline.eventlog import grants
+        from wayline.eventlog.cluster import Cluster
+
+        servers = os.environ.get("WAYLINE_KAFKA_BOOTSTRAP_SERVERS") or "localhost:9092"
+        unconnected = load_settings(database_url="postgresql://", kafka_bootstrap_servers=servers)
+        say(grants.script(Cluster(unconnected), agents, principal))
+        if not agents:
+            say("Each agent needs an inbox too. Add --agents a,b to print theirs.", "dim", err=True)
+        return
     settings = load_settings()
-    setup.migrate(settings)
-    click.echo(f"Namespace {settings.namespace} is up to date.")
+    setup.migrate(settings, agents)
+    say(f"Namespace {settings.namespace} is up to date.")
 
 
 @click.command()
@@ -27,6 +50,7 @@ def api(host: str, port: int) -> None:
     """Serve the REST API."""
     from wayline.api.server import Server
     from wayline.process import serve
+    from wayline.settings import load_settings
 
     server = Server(load_settings(), host, port)
     serve(server, lambda: _log.info("The API is ready at %s", server.url))
@@ -34,16 +58,29 @@ def api(host: str, port: int) -> None:
 
 @click.command()
 @click.argument("app")
-@click.option("--agents", help="Run only these agents, separated by commas.")
-def worker(app: str, agents: str | None) -> None:
-    """Run the agents of APP: file.py or a module, with an optional :name."""
+@click.option("--agents", callback=_names, help="Run only these agents, separated by commas.")
+@click.option("--lifeline", type=int, hidden=True, help="A socket to `wayline dev`, without which this worker ends.")
+def worker(app: str, agents: list[str], lifeline: int | None) -> None:
+    """Run the agents of an app.
+
+    APP is file.py or a module, with an optional :name.
+    """
     from wayline.agents.loading import load_app
     from wayline.agents.worker import Worker
-    from wayline.process import serve
+    from wayline.process import Lifeline, serve
+    from wayline.settings import load_settings
 
+    parent = None if lifeline is None else Lifeline(lifeline)
     settings = load_settings()
-    running = Worker(load_app(app), settings, agents.replace(",", " ").split() if agents else None)
-    serve(running, lambda: _log.info("Worker %s is ready with %s", running.id, ", ".join(running.agents)))
+    running = Worker(load_app(app), settings, agents or None)
+
+    def ready() -> None:
+        names = ", ".join(running.agents)
+        _log.info("Worker %s is ready with %s", running.id, names)
+        if parent:
+            parent.tell(names)
+
+    serve(running, ready)
     if running.host.threads:
         # Their steps have been handed back, and Python would wait for these threads for ever.
         logging.shutdown()

@@ -64,12 +64,11 @@ class AsyncClient:
 
     async def submit_many(self, tasks: Iterable[Mapping[str, Any]]) -> list[TaskView]:
         """Start up to 10,000 tasks, all or none. Each is a dict with `agent`, `input` and any option of `submit`."""
-        bodies = []
-        for index, task in enumerate(tasks):
-            if not isinstance(task, Mapping) or "agent" not in task or "input" not in task:
-                raise Invalid(f'tasks[{index}] is not a task. Give it as {{"agent": ..., "input": ...}}.')
-            bodies.append(_submission(task["agent"], task["input"], task))
-        return read_tasks(await self.transport.call("POST", "tasks", "batch", body={"tasks": bodies})).tasks
+        return read_tasks(await self.transport.call("POST", "tasks", "batch", body=_batch(tasks))).tasks
+
+    async def check_many(self, tasks: Iterable[Mapping[str, Any]]) -> None:
+        """Raise what `submit_many` would for a wrong agent or input, and store nothing."""
+        await self.transport.call("POST", "tasks", "check", body=_batch(tasks))
 
     async def run(self, agent: str | Named, input: Any, **options: Unpack[SubmitOptions]) -> TaskView:
         """`submit`, then `wait`."""
@@ -154,6 +153,15 @@ class AsyncClient:
         return read_task(
             await self.transport.call("POST", "tasks", check_id(id), *path, body=body, repeatable=repeatable)
         )
+
+
+def _batch(tasks: Iterable[Mapping[str, Any]]) -> dict[str, list[Raw]]:
+    bodies = []
+    for index, task in enumerate(tasks):
+        if not isinstance(task, Mapping) or "agent" not in task or "input" not in task:
+            raise Invalid(f'tasks[{index}] is not a task. Give it as {{"agent": ..., "input": ...}}.')
+        bodies.append(_submission(task["agent"], task["input"], task))
+    return {"tasks": bodies}
 
 
 def _submission(agent: str | Named, input: Any, options: Mapping[str, Any]) -> Raw:

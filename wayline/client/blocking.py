@@ -62,6 +62,7 @@ class Client:
 
     submit = _blocking(AsyncClient.submit)
     submit_many = _blocking(AsyncClient.submit_many)
+    check_many = _blocking(AsyncClient.check_many)
     run = _blocking(AsyncClient.run)
     get = _blocking(AsyncClient.get)
     wait = _blocking(AsyncClient.wait)

@@ -13,6 +13,7 @@ from wayline.eventlog.cluster import Cluster
 
 _DAY_MS = 86_400_000
 TIMEOUT = 5.0
+COPIES = 3
 
 
 class Topic(NamedTuple):
@@ -29,15 +30,18 @@ def needed(cluster: Cluster, agents: Iterable[str] = ()) -> list[Topic]:
     ]
 
 
+def safety(copies: int) -> dict[str, str]:
+    return {"min.insync.replicas": "2" if copies > 2 else "1"}
+
+
 def ensure(cluster: Cluster, topics: Iterable[Topic]) -> None:
     """Create the topics that do not exist, and wait until they can be used. Existing ones need no right to create."""
     admin = cluster.admin()
     try:
         known = admin.list_topics(timeout=TIMEOUT)
-        copies = cluster.settings.replication_factor or min(3, len(known.brokers))
-        safety = {"min.insync.replicas": "2" if copies > 2 else "1"}
+        copies = cluster.settings.replication_factor or min(COPIES, len(known.brokers))
         missing = [
-            NewTopic(name, cluster.settings.partitions, copies, config={**config, **safety})
+            NewTopic(name, cluster.settings.partitions, copies, config={**config, **safety(copies)})
             for name, config in topics
             if name not in known.topics
         ]
