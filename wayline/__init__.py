@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from wayline.agents.agent import Agent as Agent
     from wayline.agents.agent import Outcome as Outcome
     from wayline.agents.app import App as App
+    from wayline.agents.breaker import Breaker as Breaker
     from wayline.agents.context import Context as Context
     from wayline.agents.errors import Critical as Critical
     from wayline.agents.errors import Fail as Fail
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "wayline.agents.agent": ["Agent", "Outcome"],
     "wayline.agents.app": ["App"],
+    "wayline.agents.breaker": ["Breaker"],
     "wayline.agents.context": ["Context"],
     "wayline.agents.errors": ["Critical", "Fail", "Failure", "Retry", "RetryPolicy"],
     "wayline.agents.outcomes": ["ask", "gather", "handoff", "receive"],

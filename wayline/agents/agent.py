@@ -8,8 +8,10 @@ from functools import cached_property
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from wayline.agents.breaker import Breaker
 from wayline.agents.contract import Contract
 from wayline.agents.errors import RetryPolicy
+from wayline.agents.limit import Limit
 from wayline.core.commands import Handoff, Plan
 from wayline.core.errors import Invalid
 from wayline.core.limits import check_agent_name, check_seconds
@@ -18,6 +20,7 @@ from wayline.core.values import NOTHING
 from wayline.encoding import Unstorable
 
 In = TypeVar("In", contravariant=True)
+_DEFAULT_BREAKER = Breaker()
 
 
 class Outcome(Unstorable):
@@ -63,6 +66,8 @@ class Agent(Unstorable, Generic[In]):
         capabilities: Sequence[str] = (),
         pure: bool = False,
         hands_to: "Sequence[Agent[Any] | str] | None" = None,
+        uses: Sequence[Limit] = (),
+        breaker: Breaker | None = _DEFAULT_BREAKER,
     ) -> None:
         self.function = function
         self.name = check_agent_name(name or str(getattr(function, "__name__", function)))
@@ -75,6 +80,11 @@ class Agent(Unstorable, Generic[In]):
         self.capabilities = _names(capabilities, "capabilities")
         self.pure = pure
         self.hands_to = None if hands_to is None else _names(hands_to, "hands_to")
+        if not isinstance(uses, list | tuple) or not all(isinstance(each, Limit) for each in uses):
+            raise Invalid(f'uses={uses!r} is not a list of limits. Write uses=[gpu], with gpu = app.limit("gpu", ...).')
+        if not isinstance(breaker, Breaker | None):
+            raise Invalid(f"breaker={breaker!r} is not a breaker. Give Breaker(...), or None for none.")
+        self.uses, self.breaker = tuple(uses), breaker
         self.__doc__ = function.__doc__
         if self.concurrency < 1 or version < 1 or not self.timeout:
             raise Invalid(f"Agent {self.name} has a concurrency, version or timeout of 0 or less. Give positive ones.")

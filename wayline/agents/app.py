@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, Concatenate, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from wayline.agents.agent import Agent
+from wayline.agents.breaker import Breaker
 from wayline.agents.errors import Classifier, RetryPolicy
+from wayline.agents.limit import Key, Limit
 from wayline.agents.outcomes import Target, address_of
 from wayline.agents.sources import Source
 from wayline.agents.subscribers import Kind, Start, Subscriber, check_subscription
@@ -33,6 +35,9 @@ class AgentOptions(TypedDict, total=False):
     """It has no outside effects, so it may be run as a shadow."""
     hands_to: Sequence[Agent[Any] | str]
     """The only agents and capabilities that its outcomes may name. By default, any."""
+    uses: Sequence[Limit]
+    """Limits that each step takes, all together, before it starts."""
+    breaker: Breaker | None
 
 
 class AgentDecorator(Protocol):
@@ -71,6 +76,7 @@ class App:
         self.step_timeout = step_timeout
         self.agents: dict[str, Agent[Any]] = {}
         self.lifespans: list[Lifespan[Any]] = []
+        self.shared: dict[str, Limit] = {}
         self.classifiers: list[Classifier] = []
         self.subscribers: list[Subscriber] = []
         self.sources: list[Source] = []
@@ -118,6 +124,16 @@ class App:
         if any((other.topic, other.agent) == (topic, source.agent) for other in self.sources):
             raise Invalid(f"{topic} is a source of {source.agent} twice. Remove one of the two.")
         self.sources.append(source)
+
+    def limit(self, name: str, *, slots: int | None = None, rate: str | None = None, key: Key | None = None) -> Limit:
+        """Bound the steps that run at once, or start per period, across all workers. Give it to agents in `uses=`.
+
+        With `key`, a field of the input or a function of it, each key has a limit of its own.
+        """
+        made = Limit(name, slots, rate, key)
+        if self.shared.setdefault(name, made) is not made:
+            raise Invalid(f"Two limits are named {name!r}. Make it once, and give it to each agent that uses it.")
+        return made
 
     def lifespan(self, function: Callable[[], AsyncIterator[T] | Iterator[T]]) -> Lifespan[T]:
         """Open a client or load a model once per worker. Steps get what it yields from `ctx.use(it)`."""

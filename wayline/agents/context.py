@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
 from math import isfinite
 from typing import Any, Protocol, TypeVar, get_type_hints, overload
 
@@ -11,6 +12,7 @@ from msgspec import Raw
 
 from wayline.agents.app import Lifespan
 from wayline.agents.contract import contract_for
+from wayline.agents.lock import Lock
 from wayline.agents.state import State
 from wayline.core.claim import Claim
 from wayline.core.commands import Record
@@ -34,6 +36,9 @@ class Host(Protocol):
 
     async def recall(self, task: str, call: str) -> Raw | None:
         """The result of a call that was recorded for the whole task."""
+
+    def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:
+        """Hold a lock for this run, and yield its fencing number."""
 
     def in_thread(self, function: Callable[[], T]) -> Awaitable[T]:
         """Run blocking code, with the caller's context variables."""
@@ -69,6 +74,10 @@ class Context:
             coroutine.close()
             raise Invalid("ctx.run would block the event loop. In an `async def` agent, use await.")
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def lock(self, name: str) -> Lock:
+        """`async with ctx.lock(name) as fence:` holds a lock across all tasks. A `def` agent uses plain `with`."""
+        return Lock(self, name)
 
     def progress(self, value: Any) -> None:
         """Say how far a loop has got. A chain whose progress stands still is stopped as a livelock."""

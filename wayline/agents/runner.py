@@ -13,18 +13,22 @@ from wayline.core.claim import Claim
 from wayline.core.commands import Plan, Release, Settle, Value
 from wayline.core.errors import Invalid
 from wayline.core.state import Fault
+from wayline.core.tickets import Resource
 
 current: ContextVar["Run | None"] = ContextVar("wayline_run", default=None)
 
 
 class Run:
-    __slots__ = ("agent", "app", "claim", "ctx", "host")
+    __slots__ = ("agent", "app", "cause", "claim", "ctx", "error", "host")
 
     def __init__(self, app: App, agent: Agent[Any], claim: Claim, host: Host) -> None:
         self.app = app
         self.agent = agent
         self.claim = claim
         self.host = host
+        self.error: BaseException | None = None
+        self.cause: Fault | None = None
+        """Why it is being stopped, if that belongs in the history."""
         self.ctx = Context(claim, host) if agent.signature.takes_ctx else None
 
     async def execute(self) -> Settle:
@@ -49,6 +53,7 @@ class Run:
             return self.failed(error)
 
     def failed(self, error: BaseException) -> Settle:
+        self.error = error
         try:
             kind = classify(error, self.app.classifiers)
         except Exception as broken:
@@ -67,7 +72,14 @@ class Run:
 
     def released(self) -> Release:
         claim = self.claim
-        return Release(claim.step.number, claim.token, self.ctx.spent if self.ctx else None, task=claim.task)
+        spent = self.ctx.spent if self.ctx else None
+        return Release(claim.step.number, claim.token, spent, cause=self.cause, task=claim.task)
+
+    def needs(self) -> list[Resource]:
+        """The limits that it must have before it starts. Raises if its input gives no key."""
+        uses = self.agent.uses
+        value = self._arguments()[0] if any(limit.key is not None for limit in uses) else None
+        return [limit.resource if limit.key is None else limit.for_input(value) for limit in uses]
 
     def _arguments(self) -> tuple[Any, dict[str, Any]]:
         signature, payload = self.agent.signature, self.claim.step.payload

@@ -10,8 +10,9 @@ from wayline.core.commands import Command
 from wayline.core.errors import no_task
 from wayline.core.task import Task
 from wayline.core.views import TaskView
-from wayline.core.where import view
+from wayline.core.where import Waits, view
 from wayline.db import reads
+from wayline.engine import locks
 from wayline.engine.engine import Engine
 from wayline.engine.watch import Watch, Watcher
 
@@ -23,13 +24,14 @@ class Service:
     engine: Engine
     watcher: Watcher
 
-    def view(self, task: Task, now: float) -> TaskView:
-        return view(task, now, self.engine.registry.fleet)
+    def view(self, task: Task, now: float, waits: Waits | None = None) -> TaskView:
+        return view(task, now, self.engine.registry.fleet, waits)
 
     async def read(self, ids: list[str]) -> dict[str, TaskView]:
         """Raises `NotFound` unless all exist."""
         now, tasks = await reads.tasks(self.engine.db, ids) if ids else (0.0, [])
-        views = {task.head.id: self.view(task, now) for task in tasks}
+        waits = await locks.waits(self.engine, tasks)
+        views = {task.head.id: self.view(task, now, waits) for task in tasks}
         for id in ids:
             if id not in views:
                 raise no_task(id)

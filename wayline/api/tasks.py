@@ -21,6 +21,7 @@ from wayline.core.limits import BATCH_TASKS, check_id
 from wayline.core.values import encode
 from wayline.core.views import Missing, TaskList, TaskView
 from wayline.db import reads
+from wayline.engine import locks
 
 router = APIRouter(tags=["tasks"])
 NDJSON = "application/x-ndjson"
@@ -60,9 +61,10 @@ async def list_tasks(
     """Tasks, newest first, each with up to 20 open steps. `result` and `state` are empty: get the task for them."""
     api = service(request)
     which = reads.Filter(status, agent, trace_id, origin, since, until, agents=access.limit(request))
-    (now, tasks), following = await reads.newest(api.engine.db, which, limit, _position(cursor) if cursor else None)
-    page = [api.view(task, now) for task in tasks]
-    return reply(TaskList(page, base64.urlsafe_b64encode(encode(following)).decode() if following else None))
+    (now, tasks), following = await reads.newest(api.engine.db, which, limit, position(cursor) if cursor else None)
+    waits = await locks.waits(api.engine, tasks)
+    page = [api.view(task, now, waits) for task in tasks]
+    return reply(TaskList(page, cursor_at(following)))
 
 
 @router.post("/tasks/wait", **documented(Awaited, {200: None}, {NDJSON: TaskView}))
@@ -95,7 +97,11 @@ async def _stopping(api: Service, ids: set[str], hidden: set[str], deadline: flo
                 yield _lines([api.view(task, watch.now) for task in stopped])
 
 
-def _position(cursor: str) -> tuple[datetime, str]:
+def cursor_at(following: tuple[datetime, str] | None) -> str | None:
+    return base64.urlsafe_b64encode(encode(following)).decode() if following else None
+
+
+def position(cursor: str) -> tuple[datetime, str]:
     try:
         moment, id = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[datetime, str])
         return moment, check_id(id, "cursor")

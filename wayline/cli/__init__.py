@@ -27,6 +27,7 @@ _COMMANDS = {
     "api": "serve",
     "worker": "serve",
     "keys": "keys",
+    "locks": "locks",
     "replay": "replay",
 }
 _HEADINGS = {

@@ -73,6 +73,7 @@ def worker(app: str, agents: list[str], lifeline: int | None) -> None:
     parent = None if lifeline is None else Lifeline(lifeline)
     settings = load_settings()
     running = Worker(load_app(app), settings, agents or None)
+    running.watchdog.own_process()
 
     def ready() -> None:
         names = ", ".join(running.agents)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Protocol, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack
 
 import msgspec
 from msgspec import Raw
@@ -17,6 +17,9 @@ from wayline.core.values import decode, encode
 from wayline.core.views import EventList, TaskList, TaskView
 from wayline.encoding import to_json
 from wayline.ids import new_id
+
+if TYPE_CHECKING:
+    from wayline.core.lock_views import LockList, Party
 
 Id = str | int
 _SAME: Any = object()
@@ -148,6 +151,20 @@ class AsyncClient:
 
     async def workers(self) -> list[WorkerView]:
         return msgspec.json.decode(await self.transport.call("GET", "workers"), type=WorkerList).workers
+
+    async def locks(self) -> "LockList":
+        """Who holds and waits for each lock and limit, recent deadlocks, and the breakers that are not closed."""
+        from wayline.core.lock_views import LockList
+
+        return msgspec.json.decode(await self.transport.call("GET", "locks"), type=LockList)
+
+    async def release(self, name: str, *, key: str | None = None, fence: int | None = None) -> "list[Party]":
+        """Take a lock or a limit's slots from their holders, which run again. Returns those."""
+        from wayline.core.lock_views import Party
+
+        body = {"name": name, "key": key, "fence": fence}
+        answer = await self.transport.call("POST", "locks", "release", body=to_json(body, "name"), repeatable=False)
+        return msgspec.json.decode(answer, type=dict[str, list[Party]])["released"]
 
     async def _act(self, id: Id, *path: str | int, body: Any = None, repeatable: bool = True) -> TaskView:
         return read_task(

@@ -75,6 +75,8 @@ class Client:
     fork = _blocking(AsyncClient.fork)
     set_budget = _blocking(AsyncClient.set_budget)
     delete = _blocking(AsyncClient.delete)
+    locks = _blocking(AsyncClient.locks)
+    release = _blocking(AsyncClient.release)
     agents = _blocking(AsyncClient.agents)
     workers = _blocking(AsyncClient.workers)
 

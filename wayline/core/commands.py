@@ -116,6 +116,8 @@ class Release(Leased):
     """The run ended with no outcome: it was stopped, handed back, or its worker died."""
 
     died: bool = False
+    cause: Fault | None = None
+    """Why it was stopped, for the history. It costs no attempt."""
 
 
 class Wake(Command):

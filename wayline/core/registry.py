@@ -29,6 +29,10 @@ class Load(Stored, frozen=True):
     claimed: int = 0
     rescued: int = 0
     """Steps that it took straight from Postgres, because no trigger had brought them."""
+    isolating: bool = False
+    """It takes no steps but those that must run alone."""
+    alone: bool = False
+    """It is running one of those."""
 
 
 class WorkerInfo(Stored, frozen=True):

@@ -70,7 +70,10 @@ def release(task: Task, command: Release, env: Env) -> Draft:
     worker = task.leases[step.number].worker
     if step.state == "stopping":
         return _stopped(draft, step)
-    if not command.died:
+    if command.cause:
+        draft.event.error = _signed(command.cause, step)
+        draft.requeue(step, note=f"{command.cause.type}: {command.cause.message}"[:200])
+    elif not command.died:
         draft.requeue(step, note=f"handed back by {worker}")
     elif step.deaths < ALONE_AFTER_DEATHS:
         draft.requeue(step, deaths=step.deaths + 1, note=f"its worker {worker} died")

@@ -18,6 +18,7 @@ class StepView(Struct, gc=False):
     question: Any = None
     answer_schema: Any = None
     note: str | None = None
+    waits_for: str | None = None
 
 
 class ErrorView(Struct, gc=False):

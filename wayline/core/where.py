@@ -21,18 +21,24 @@ class Staffing(Struct, frozen=True):
     attempts: int
     version: int = 1
     """The newest version of its input that a live worker reads."""
+    outage: str = ""
+    """Why its breaker is open, if it is."""
 
 
 Fleet = Mapping[str, Staffing]
+Waits = Mapping[tuple[str, int], str]
+"""The limit or lock that each of some steps waits for, in words."""
 _FIRST = ["failed", "running", "queued", "asking", "delayed", "colliding", "held", "receiving", "stopping"]
 
 
-def view(task: Task, now: float, fleet: Fleet) -> TaskView:
+def view(task: Task, now: float, fleet: Fleet, waits: Waits | None = None) -> TaskView:
     """Show a task, with the steps and blackboard that are loaded."""
     head = task.head
     assert head.status != "deleted"
     steps = sorted((step for step in task.steps.values() if step and not step.join), key=lambda step: step.number)
     shown = [_step_view(task, step) for step in steps]
+    for each in shown if waits else ():
+        each.waits_for = waits.get((head.id, each.step)) if waits else None
     state = task.entries.get(STATE)
     error, budget, origin = head.error, head.budget, head.origin
     return TaskView(
@@ -107,6 +113,8 @@ def _step_where(step: Step, shown: StepView, now: float, fleet: Fleet) -> str:
     attempt = f"attempt {step.attempt}" + (f" of {staffing.attempts}" if staffing else "")
     age = now - shown.since.timestamp()
     match shown.state:
+        case "running" if shown.waits_for:
+            return f"running in {step.agent} on {shown.worker}, and waiting for {shown.waits_for}"
         case "running":
             return f"running in {step.agent} on {shown.worker} for {duration(age)}, {attempt}"
         case "queued" if not staffing or not staffing.workers:
@@ -116,6 +124,10 @@ def _step_where(step: Step, shown: StepView, now: float, fleet: Fleet) -> str:
                 f"queued for {step.agent}: its input is version {step.version}, "
                 f"and no live worker reads past version {staffing.version}"
             )
+        case "queued" if staffing and staffing.outage:
+            return f"queued for {step.agent}: its circuit breaker is open, after {_line(staffing.outage)}"
+        case "queued" if shown.waits_for:
+            return f"queued for {step.agent} for {duration(age)}: waiting for {shown.waits_for}"
         case "queued":
             return f"queued for {step.agent} for {duration(age)}"
         case "delayed" if step.note:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from wayline.core.registry import AgentSpec, Load, WorkerInfo
+from wayline.core.runs import ALONE_AFTER_DEATHS
 from wayline.core.values import encode
 from wayline.db.arrays import Blobs, Ints, Texts
 from wayline.db.database import Database
@@ -30,6 +31,10 @@ _DEAD = """
 _QUEUES = """
     SELECT agent, count(*), greatest(date_part('epoch', now() - min(ready_at)), 0)
     FROM {schema}.steps WHERE runnable AND lease IS NULL GROUP BY agent
+"""
+_TROUBLES = f"""
+    SELECT EXISTS (SELECT FROM {{schema}}.breakers), EXISTS (SELECT FROM {{schema}}.tickets WHERE fence IS NULL),
+        array(SELECT DISTINCT agent FROM {{schema}}.steps WHERE runnable AND deaths >= {ALONE_AFTER_DEATHS})
 """
 _FORGET = "DELETE FROM {schema}.workers WHERE id = ANY($1) AND expires_at <= now()"
 _LEAVE = "UPDATE {schema}.workers SET expires_at = now() WHERE id = $1::text"
@@ -60,6 +65,12 @@ async def live_workers(db: Database) -> list[WorkerInfo]:
     return [
         WorkerInfo(id, since, seen, msgspec.json.decode(load, type=dict[str, Load])) for id, since, seen, load in rows
     ]
+
+
+async def troubles(db: Database) -> tuple[bool, bool, set[str]]:
+    """Whether any breaker is not closed, whether any ticket waits, and the agents with steps that must run alone."""
+    [(tripped, contended, suspected)] = await db.fetch(_TROUBLES)
+    return tripped, contended, set(suspected)
 
 
 async def dead_workers(db: Database, long_ago: float) -> dict[str, bool]:

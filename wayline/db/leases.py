@@ -5,8 +5,9 @@ from collections.abc import Container, Sequence
 from wayline.core.blackboard import assemble
 from wayline.core.claim import Claim, Trigger
 from wayline.core.entries import STATE, Call, Entry, call_group
+from wayline.core.runs import ALONE_AFTER_DEATHS
 from wayline.db.arrays import Texts
-from wayline.db.database import Database
+from wayline.db.database import Database, Session
 from wayline.db.rows import entry_key, read_entry, read_step, split_step_key, step_key, under
 
 # A worker that the sweep may already count as dead gets nothing, as nobody would look for its leases again.
@@ -15,6 +16,7 @@ _CLAIM = """
     WHERE key = ANY(array(
         SELECT key FROM {schema}.steps
         WHERE key = ANY($1) AND CASE WHEN lease IS NULL THEN runnable AND agent = ANY($4) ELSE lease = $2::int8 END
+            AND deaths < $5::int8
         FOR NO KEY UPDATE SKIP LOCKED
     )) AND EXISTS (SELECT FROM {schema}.workers WHERE id = $3::text AND expires_at > now())
     RETURNING key, data, payload, date_part('epoch', leased_at), traceparent
@@ -24,7 +26,21 @@ _ENTRY = "SELECT data FROM {schema}.entries WHERE key = $1::text"
 _OVERLOOKED = """
     SELECT key, octet_length(payload) FROM {schema}.steps
     WHERE runnable AND agent = $1::text AND ready_at < now() - make_interval(secs => $2) AND lease IS NULL
+        AND deaths < $4::int8 AND NOT ($5 AND EXISTS (
+            SELECT FROM {schema}.tickets t WHERE t.step = steps.key AND t.run = steps.run AND t.fence IS NULL OFFSET 0
+        ))
     ORDER BY ready_at LIMIT $3::int8
+"""
+_SUSPECTS = f"""
+    SELECT key, agent FROM {{schema}}.steps
+    WHERE runnable AND deaths >= {ALONE_AFTER_DEATHS} AND lease IS NULL AND agent || '' = ANY($1)
+    ORDER BY ready_at LIMIT 100
+"""
+_LEAST_TRIED = """
+    SELECT key FROM (
+        SELECT key, run, ready_at FROM {schema}.steps
+        WHERE runnable AND agent = $1::text AND lease IS NULL AND deaths < $2::int8 ORDER BY ready_at DESC LIMIT 1000
+    ) newest ORDER BY run, ready_at DESC LIMIT 1
 """
 _DUE = "SELECT key FROM {schema}.steps WHERE wake_at <= now() AND lease IS NULL ORDER BY wake_at LIMIT $1::int8"
 _STOPPING = "SELECT key FROM {schema}.steps WHERE wake_at <= now() AND worker = $1::text"
@@ -35,12 +51,18 @@ _HELD_BY = """
 """
 
 
-async def claim(db: Database, triggers: Sequence[Trigger], token: int, worker: str, agents: Texts) -> list[Claim]:
-    """Lease the steps that are open, unleased and for `agents`. The same token gets the same steps again."""
+async def claim(
+    db: Database | Session, triggers: Sequence[Trigger], token: int, worker: str, agents: Texts, alone: bool = False
+) -> list[Claim]:
+    """Lease the steps that are open, unleased and for `agents`. The same token gets the same steps again.
+
+    A step that must run alone is leased only to a worker that says that it will see to that.
+    """
+    deaths = 2**62 if alone else ALONE_AFTER_DEATHS
     keys = Texts(step_key(trigger.task, trigger.step) for trigger in triggers)
     return [
         Claim(key.partition("/")[0], read_step(data, payload, db.cipher), token, since, traceparent or "")
-        for key, data, payload, since, traceparent in await db.fetch(_CLAIM, keys, token, worker, agents)
+        for key, data, payload, since, traceparent in await db.fetch(_CLAIM, keys, token, worker, agents, deaths)
     ]
 
 
@@ -66,10 +88,20 @@ async def task_call(db: Database, task: str, id: str) -> Entry | None:
     return read_entry(rows[0][0], db.cipher) if rows else None
 
 
-async def overlooked(db: Database, agent: str, seconds: float, limit: int) -> list[Trigger]:
-    """The oldest steps of an agent that have been ready for `seconds` and that nobody has claimed."""
-    rows = await db.fetch(_OVERLOOKED, agent, seconds, limit)
+async def overlooked(db: Database, agent: str, seconds: float, limit: int, limited: bool = False) -> list[Trigger]:
+    """The oldest steps of an agent that have been ready for `seconds` and that nobody has claimed or put in line."""
+    rows = await db.fetch(_OVERLOOKED, agent, seconds, limit, ALONE_AFTER_DEATHS, limited)
     return [Trigger(*split_step_key(key), agent, size) for key, size in rows]
+
+
+async def suspects(db: Database, agents: Sequence[str]) -> list[Trigger]:
+    """The oldest steps that wait to be run alone."""
+    return [Trigger(*split_step_key(key), agent) for key, agent in await db.fetch(_SUSPECTS, Texts(agents))]
+
+
+async def least_tried(db: Database, agent: str) -> list[Trigger]:
+    """A step to probe a dependency with. One that has failed before might fail for a reason of its own."""
+    return [Trigger(*split_step_key(key), agent) for (key,) in await db.fetch(_LEAST_TRIED, agent, ALONE_AFTER_DEATHS)]
 
 
 async def due(db: Database, limit: int) -> list[tuple[str, int]]:

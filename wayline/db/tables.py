@@ -59,6 +59,7 @@ steps = sa.Table(
     sa.Column("worker", sa.Text),
     sa.Column("leased_at", Time),
     sa.Index("steps_ready", "agent", "ready_at", postgresql_where=sa.text("runnable")),
+    sa.Index("steps_suspect", "ready_at", postgresql_where=sa.text("runnable AND deaths >= 2")),
     sa.Index("steps_due", "wake_at", postgresql_where=sa.text("wake_at IS NOT NULL")),
     sa.Index("steps_below", "parent", postgresql_where=sa.text("parent IS NOT NULL")),
     sa.Index("steps_asking", "ready_at", "key", postgresql_where=sa.text("state = 'asking'")),
@@ -116,6 +117,56 @@ subscribers = sa.Table(
     sa.Column("name", Key, primary_key=True),
     sa.Column("since", Time, nullable=False),
     comment="The time from which each subscriber gets events.",
+)
+
+tickets = sa.Table(
+    "tickets",
+    metadata,
+    sa.Column("key", Key, primary_key=True),
+    sa.Column("id", sa.BigInteger, sa.Identity(), nullable=False),
+    sa.Column("step", Key, nullable=False),
+    sa.Column("run", sa.BigInteger, nullable=False),
+    sa.Column("agent", Key, nullable=False),
+    sa.Column("line", Key, nullable=False),
+    sa.Column("width", sa.BigInteger, nullable=False),
+    sa.Column("needs", sa.LargeBinary, nullable=False),
+    sa.Column("suspect", sa.Boolean, nullable=False),
+    sa.Column("since", sa.Double, nullable=False),
+    sa.Column("born", sa.Double, nullable=False),
+    sa.Column("turn", sa.Double, nullable=False, server_default=sa.text("0")),
+    sa.Column("fence", sa.BigInteger),
+    sa.Index("tickets_in_line", "line", "since", "id", postgresql_where=sa.text("fence IS NULL")),
+    sa.Index("tickets_by_step", "step", postgresql_where=sa.text("fence IS NULL")),
+    sa.Index("tickets_held", "fence", postgresql_where=sa.text("fence IS NOT NULL")),
+    comment="Who holds or waits for each limit and lock. A ticket with a fence holds.",
+)
+fences = sa.Sequence("fences", metadata=metadata)
+
+starts = sa.Table(
+    "starts",
+    metadata,
+    sa.Column("resource", Key, primary_key=True),
+    sa.Column("expires_at", sa.Double, primary_key=True),
+    sa.Column("count", sa.BigInteger, nullable=False),
+    sa.Index("starts_expiring", "expires_at"),
+    comment="The steps that each rate has let through, until they leave its window.",
+)
+
+deadlocks = sa.Table(
+    "deadlocks",
+    metadata,
+    sa.Column("id", sa.BigInteger, sa.Identity(), primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+breakers = sa.Table(
+    "breakers",
+    metadata,
+    sa.Column("agent", Key, primary_key=True),
+    sa.Column("opened_at", Time, nullable=False),
+    sa.Column("probe_at", Time, nullable=False),
+    sa.Column("exhausted_at", Time, nullable=False),
+    sa.Column("cause", sa.LargeBinary, nullable=False),
 )
 
 workers = sa.Table(

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Iterable
 
+from wayline.core.lock_views import BreakerView
 from wayline.core.registry import AgentSpec, WorkerInfo
 from wayline.core.where import Staffing
-from wayline.db import fleet
+from wayline.db import breakers, fleet
 from wayline.db.database import Database
 
 
@@ -17,6 +18,11 @@ class Registry:
         """Every version of each agent, the newest last."""
         self.workers: list[WorkerInfo] = []
         self.fleet: dict[str, Staffing] = {}
+        self.breakers: dict[str, BreakerView] = {}
+        self.contended = False
+        """Whether any step waits for a limit or a lock."""
+        self.suspected: set[str] = set()
+        """The agents that have a step which must run alone."""
         self._db = db
         self._lock = asyncio.Lock()
         self._started = self._finished = 0
@@ -28,6 +34,8 @@ class Registry:
             if self._finished > before:
                 return
             self._started += 1
+            tripped, self.contended, self.suspected = await fleet.troubles(self._db)
+            self.breakers = await breakers.states(self._db) if tripped else {}
             self._take(await fleet.specs(self._db), await fleet.live_workers(self._db))
             self._finished = self._started
 
@@ -43,4 +51,6 @@ class Registry:
         for name, versions in self.versions.items():
             live = [worker.agents[name].version for worker in workers if name in worker.agents]
             self.agents[name] = spec = ([each for each in versions if each.version in live] or versions)[-1]
-            self.fleet[name] = Staffing(len(live), spec.attempts, spec.version)
+            breaker = self.breakers.get(name)
+            outage = breaker.cause if breaker and breaker.state == "open" else ""
+            self.fleet[name] = Staffing(len(live), spec.attempts, spec.version, outage)

@@ -1,12 +1,15 @@
 """What the kit offers the steps that run in it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from itertools import count
 from typing import Any, TypeVar
 
 from msgspec import Raw
 
 from wayline.agents.app import Lifespan
+from wayline.core.claim import Claim
 from wayline.core.commands import Record
 from wayline.core.entries import call_group
 from wayline.testing.store import Store
@@ -19,6 +22,8 @@ class KitHost:
         self.namespace = "kit"
         self.resources: dict[Lifespan[Any], Any] = {}
         self._store = store
+        self._locks: dict[str, asyncio.Lock] = {}
+        self._fences = count(1)
 
     async def record(self, command: Record) -> None:
         self._store.execute(command)
@@ -26,6 +31,12 @@ class KitHost:
     async def recall(self, task: str, call: str) -> Raw | None:
         entry = self._store.task(task).entry((call_group(0), call))
         return entry.value if entry else None
+
+    @asynccontextmanager
+    async def lock(self, claim: Claim, name: str) -> AsyncIterator[int]:
+        """A deadlock is not broken here: its steps time out."""
+        async with self._locks.setdefault(name, asyncio.Lock()):
+            yield next(self._fences)
 
     async def in_thread(self, function: Callable[[], T]) -> T:
         def call() -> T:

@@ -8,6 +8,7 @@ from functools import partial
 
 from wayline.agents.runner import Run
 from wayline.agents.worker.host import WorkerHost
+from wayline.core.claim import Claim
 from wayline.core.commands import Command, Release, Settle
 from wayline.core.errors import Invalid, LeaseLost, NotFound
 from wayline.core.state import Usage
@@ -19,17 +20,25 @@ FlightKey = tuple[str, int, int]
 """A task, a step and the token of its lease."""
 
 
+def key_of(claim: Claim) -> FlightKey:
+    return claim.task, claim.step.number, claim.token
+
+
 class Flight:
-    __slots__ = ("deadline", "ended", "key", "reported", "run", "stopping", "task")
+    __slots__ = ("abandoned", "blocks", "command", "deadline", "key", "reported", "run", "stopping", "task")
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.key: FlightKey = (run.claim.task, run.claim.step.number, run.claim.token)
+        self.key = key_of(run.claim)
         self.task = asyncio.create_task(run.execute())
         self.deadline = time.monotonic() + run.agent.timeout
         self.stopping = False
-        self.ended = False
-        """Its last command has been given."""
+        self.command: Command | None = None
+        """Its last command, once that has been given."""
+        self.blocks = False
+        """It has been seen to block the event loop."""
+        self.abandoned = False
+        """The watchdog has ended its lease."""
         self.reported: Usage | None = None
 
     def interrupt(self) -> None:
@@ -41,10 +50,14 @@ class Flight:
 
 
 class Flights:
-    def __init__(self, settler: Settler, host: WorkerHost, landed: Callable[[Run], None]) -> None:
+    def __init__(
+        self, settler: Settler, host: WorkerHost, judge: Callable[[Run, Settle], None], landed: Callable[[Run], None]
+    ) -> None:
         self.all: dict[FlightKey, Flight] = {}
         self.errors = 0
         """How often a lease could be neither settled nor given back."""
+        self.tended_at = 0.0
+        self._judge = judge
         self._settler = settler
         self._host = host
         self._landed = landed
@@ -67,12 +80,17 @@ class Flights:
             flight.interrupt()
             self._end(flight, flight.run.released())
 
+    def drop_abandoned(self) -> None:
+        for flight in self.all.values():
+            if flight.abandoned:
+                flight.interrupt()
+
     def tend(self) -> None:
         """Enforce timeouts, see whose threads have stopped, and report what long steps have spent."""
-        now = time.monotonic()
+        self.tended_at = now = time.monotonic()
         for flight in self.all.values():
             run = flight.run
-            if flight.ended:
+            if flight.command:
                 continue
             if now > flight.deadline:
                 flight.interrupt()
@@ -93,8 +111,10 @@ class Flights:
             self._end(flight, flight.run.failed(error) if (error := task.exception()) else task.result())
 
     def _end(self, flight: Flight, command: Command) -> None:
-        if not flight.ended:
-            flight.ended = True
+        if not flight.command:
+            if type(command) is Settle:
+                self._judge(flight.run, command)
+            flight.command = command
             self._settle(flight, command)
 
     def _settle(self, flight: Flight, command: Command) -> None:

@@ -4,22 +4,26 @@ import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
 from msgspec import Raw
 
 from wayline.agents.app import Lifespan
 from wayline.agents.runner import Run, current
+from wayline.core.claim import Claim
 from wayline.core.commands import Record
 from wayline.db import leases
 from wayline.engine.engine import Engine
 from wayline.engine.loops import Trouble
 
 T = TypeVar("T")
+Locker = Callable[[Claim, str], AbstractAsyncContextManager[int]]
 
 
 class WorkerHost:
-    def __init__(self, engine: Engine, resources: dict[Lifespan[Any], Any]) -> None:
+    def __init__(self, engine: Engine, resources: dict[Lifespan[Any], Any], lock: Locker) -> None:
+        self._lock = lock
         self.namespace = engine.settings.namespace
         self.resources = resources
         self.threads: dict[Run | None, set[Future[Any]]] = {}
@@ -36,6 +40,9 @@ class WorkerHost:
     async def recall(self, task: str, call: str) -> Raw | None:
         entry = await self._trouble.outlast(lambda: leases.task_call(self._engine.db, task, call))
         return entry.value if entry else None
+
+    def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:
+        return self._lock(claim, name)
 
     def in_thread(self, function: Callable[[], T]) -> Awaitable[T]:
         loop, run = asyncio.get_running_loop(), current.get()

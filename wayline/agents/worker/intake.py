@@ -3,14 +3,14 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from wayline.agents.worker.lane import Lane
 from wayline.core.claim import Claim, Trigger
 from wayline.core.limits import MIB
 from wayline.db import leases
 from wayline.db.arrays import Texts
-from wayline.db.database import Database
+from wayline.db.database import Database, Session
 from wayline.engine.loops import Trouble, repeat
 from wayline.eventlog.inbox import Delivery
 
@@ -33,10 +33,14 @@ class Intake:
         self.open = True
         self._db = db
         self._worker = worker
-        self._lanes = lanes
+        self.lanes = lanes
         self._start = start
         self._trouble = Trouble("Claiming steps")
         self._budget = 0
+
+    @property
+    def has_memory(self) -> bool:
+        return self.bytes < _BYTES_IN_FLIGHT
 
     async def run(self) -> None:
         await repeat(self._trouble, self._when_woken)
@@ -55,22 +59,24 @@ class Intake:
         async with self.claiming:
             # 1. Take as many triggers as there is room for.
             self._budget = min(_BYTES_IN_FLIGHT - self.bytes, _BYTES_AT_ONCE)
-            taken = {lane: self._take(lane) for lane in self._lanes.values() if lane.inbox.waiting and lane.room > 0}
+            taken = {lane: self._take(lane) for lane in self.lanes.values() if lane.inbox.waiting and lane.room > 0}
             # 2. Lease their steps, and start them.
             triggers = [trigger for deliveries in taken.values() for trigger, _, _ in deliveries if trigger]
-            for claim in await self._claim(triggers):
-                lane = self._lanes[claim.step.agent]
+            for claim in await self.claim(triggers):
+                lane = self.lanes[claim.step.agent]
                 lane.lag = max(lane.lag, claim.since - claim.step.ready_at)
             # 3. Only now may the offsets be committed: from here on the lease carries each step.
             for lane, deliveries in taken.items():
                 lane.inbox.answered(deliveries)
                 if deliveries and lane.inbox.waiting:
                     self.wake.set()
-            # 4. Look for steps whose triggers are lost, or are stuck behind another worker.
+            # 4. Look for steps whose triggers are lost, or are stuck behind another worker, and for probes.
             now = time.monotonic()
-            for lane in self._lanes.values():
+            for lane in self.lanes.values():
                 if now >= lane.search_at and lane.room > 0 and (lane.lag or not lane.inbox.waiting):
                     await self._rescue(lane, now)
+                elif lane.circuit.probes and lane.vacancies > 0 and not lane.agent.uses:
+                    await self.claim(await leases.least_tried(self._db, lane.agent.name))
 
     def _take(self, lane: Lane) -> list[Delivery]:
         waiting, taken = lane.inbox.waiting, []
@@ -85,23 +91,36 @@ class Intake:
         patience, room = OVERLOOKED_SECONDS + 2 * lane.lag, lane.room
         lane.lag, lane.search_at = 0.0, now + _SEARCH_SECONDS
         triggers = []
-        for trigger in await leases.overlooked(self._db, lane.agent.name, patience, room):
+        for trigger in await leases.overlooked(self._db, lane.agent.name, patience, room, bool(lane.agent.uses)):
             if self._budget > 0:
                 triggers.append(trigger)
                 self._budget -= trigger.size
-        if rescued := len(await self._claim(triggers)):
+        if rescued := len(await self.claim(triggers)):
             lane.rescued += rescued
             lane.search_at = now
             self.wake.set()
 
-    async def _claim(self, triggers: list[Trigger]) -> list[Claim]:
+    async def claim(self, triggers: list[Trigger], *, alone: bool = False) -> list[Claim]:
+        """Lease and start the steps that can be had. The caller holds `claiming`."""
         if not triggers:
             return []
-        token, agents = secrets.randbits(62) | 1 << 62, Texts(self._lanes)
-        with_ctx = {name for name, lane in self._lanes.items() if lane.agent.signature.takes_ctx}
+        token = new_token()
         # If an answer is lost, the same token gets the same steps.
-        claims = await self._trouble.outlast(lambda: leases.claim(self._db, triggers, token, self._worker, agents))
-        await self._trouble.outlast(lambda: leases.add_context(self._db, claims, with_ctx))
+        claims = await self._trouble.outlast(lambda: self.lease(self._db, triggers, token, alone))
+        await self.furnish(claims, limited=False)
         for claim in claims:
             self._start(claim)
         return claims
+
+    def lease(self, db: Database | Session, triggers: list[Trigger], token: int, alone: bool) -> Awaitable[list[Claim]]:
+        return leases.claim(db, triggers, token, self._worker, Texts(self.lanes), alone)
+
+    async def furnish(self, claims: list[Claim], *, limited: bool) -> None:
+        """Load what `ctx` needs. A step that has limits gets it only once it has those, so that it is fresh."""
+        agents = [lane.agent for lane in self.lanes.values()]
+        with_ctx = {agent.name for agent in agents if agent.signature.takes_ctx and bool(agent.uses) is limited}
+        await self._trouble.outlast(lambda: leases.add_context(self._db, claims, with_ctx))
+
+
+def new_token() -> int:
+    return secrets.randbits(62) | 1 << 62

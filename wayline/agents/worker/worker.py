@@ -14,13 +14,17 @@ from wayline.agents.app import App
 from wayline.agents.runner import Run
 from wayline.agents.worker.feeds import Feeds
 from wayline.agents.worker.flights import Flights
+from wayline.agents.worker.gate import Gate
 from wayline.agents.worker.heartbeat import Heartbeat
 from wayline.agents.worker.host import WorkerHost
 from wayline.agents.worker.intake import Intake
+from wayline.agents.worker.isolation import Isolation
 from wayline.agents.worker.lane import Lane
+from wayline.agents.worker.watchdog import Watchdog
 from wayline.core.claim import Claim
-from wayline.core.commands import Release
+from wayline.core.commands import Release, Settle
 from wayline.core.registry import Load
+from wayline.core.runs import ALONE_AFTER_DEATHS
 from wayline.db import fleet, leases
 from wayline.engine import loops
 from wayline.engine.engine import Engine
@@ -41,10 +45,13 @@ class Worker:
         self.agents = app.select(agents)
         self.engine = Engine(settings)
         self.lanes: dict[str, Lane] = {}
-        self.host = WorkerHost(self.engine, {})
-        self.flights = Flights(self.engine.settler, self.host, self._landed)
-        self.intake = Intake(self.engine.db, self.id, self.lanes, self._start)
-        self.heartbeat = Heartbeat(settings, self.id, self._report)
+        self.host = WorkerHost(self.engine, {}, lambda claim, name: self.gate.lock(claim, name))
+        self.flights = Flights(self.engine.settler, self.host, self._judge, self._landed)
+        self.intake = Intake(self.engine.db, self.id, self.lanes, self._admit)
+        self.gate: Gate = Gate(self.engine, self.intake, self.flights, self._start)
+        self.isolation = Isolation(self.engine, self.id, self.intake, self.gate, self.flights)
+        self.watchdog = Watchdog(self.id, self.flights, settings.lease_seconds)
+        self.heartbeat = Heartbeat(settings, self.id, self._report, self.watchdog)
         self._stopping = asyncio.Event()
         self._hurry = False
         self._audited = (0, 0, 0)
@@ -69,6 +76,7 @@ class Worker:
             stack.push_async_callback(asyncio.to_thread, self.heartbeat.close)
             tending = asyncio.create_task(loops.repeat(loops.Trouble("Watching the steps"), self._tend, _TICK))
             stack.push_async_callback(loops.stop, tending, asyncio.create_task(self._tick()))
+            stack.push_async_callback(loops.stop, *map(asyncio.create_task, (self.gate.run(), self.isolation.run())))
             claiming = asyncio.create_task(self.intake.run())
             stack.push_async_callback(self._wind_down, claiming)
             await stack.enter_async_context(Feeds(engine).running(self.app, self.agents))
@@ -103,15 +111,43 @@ class Worker:
     def _report(self) -> dict[str, Load]:
         return {name: lane.load() for name, lane in self.lanes.items()}
 
+    def _admit(self, claim: Claim) -> None:
+        agent = self.lanes[claim.step.agent].agent
+        if not agent.uses:
+            return self._start(claim)
+        run = Run(self.app, agent, claim, self.host)
+        try:
+            return self.gate.queue(claim, run.needs())
+        except Exception as error:
+            failing = self.engine.settler.submit([run.failed(error)], patient=True)
+            return failing.add_done_callback(asyncio.Future.exception)
+
     def _start(self, claim: Claim) -> None:
         lane = self.lanes[claim.step.agent]
+        lane.circuit.probes = 0
+        lane.alone = claim.step.deaths >= ALONE_AFTER_DEATHS
         lane.running += 1
         lane.claimed += 1
         self.intake.bytes += _size(claim)
         self.flights.start(Run(self.app, lane.agent, claim, self.host))
 
+    def _judge(self, run: Run, settle: Settle) -> None:
+        lane = self.lanes[run.agent.name]
+        lane.circuit.judge(run, settle)
+        if settle.fault and settle.fault.kind == "critical":
+            lane.critical += 1
+            _log.error("%s met a critical %s in task %r.", run.agent.name, settle.fault.type, run.claim.task)
+        # Its traceback holds the step's frames, which would otherwise wait for the collector.
+        run.error = None
+
     def _landed(self, run: Run) -> None:
-        self.lanes[run.agent.name].running -= 1
+        lane = self.lanes[run.agent.name]
+        lane.running -= 1
+        lane.alone = False
+        if run.agent.uses:
+            self.gate.landed(run.claim)
+        if lane.isolating:
+            self.isolation.wake.set()
         self.intake.bytes -= _size(run.claim)
         self.intake.wake.set()
 
@@ -124,7 +160,10 @@ class Worker:
     async def _tend(self) -> None:
         if self.flights.all:
             self.flights.stop(await leases.stopping(self.engine.db, self.id))
-        doubts = (self.engine.db.outages, self.heartbeat.lapses, self.flights.errors + self.intake.errors)
+        for lane in self.lanes.values():
+            await lane.circuit.share(self.engine.db, self.engine.registry)
+        errors = self.flights.errors + self.intake.errors + self.gate.errors + self.watchdog.interventions
+        doubts = (self.engine.db.outages, self.heartbeat.lapses, errors)
         if doubts != self._audited:
             await self._audit()
             self._audited = doubts
@@ -132,11 +171,12 @@ class Worker:
     async def _audit(self) -> None:
         """After an outage or a freeze, make the steps in flight and the leases in Postgres agree again."""
         await self._publish()
-        async with self.intake.claiming:
+        async with self.intake.claiming, self.gate.busy:
             before = set(self.flights.all)
             held = set(await leases.held_by(self.engine.db, [self.id]))
+            queuing = {(t.task, t.step, t.token or 0) for t in self.gate.drawing.values()}
         self.flights.hand_back([self.flights.all[key] for key in before - held if key in self.flights.all])
-        for task, step, token in held - before:
+        for task, step, token in held - before - queuing:
             stray = Release(step, token, task=task)
             self.engine.settler.submit([stray], patient=True).add_done_callback(asyncio.Future.exception)
 
@@ -146,10 +186,13 @@ class Worker:
         for lane in self.lanes.values():
             lane.inbox.stop()
         # A round that is under way may have taken leases, so it gets a moment to start their steps.
-        await self._until(lambda: not self.intake.claiming.locked(), time.monotonic() + _LAST_SETTLE_SECONDS)
+        await self._until(
+            lambda: not (self.intake.claiming.locked() or self.gate.busy.locked() or self.gate.drawing),
+            time.monotonic() + _LAST_SETTLE_SECONDS,
+        )
         await loops.stop(claiming)
         await self._until(lambda: not self.flights.all or self._hurry, deadline)
-        if unfinished := [flight for flight in self.flights.all.values() if not flight.ended]:
+        if unfinished := [flight for flight in self.flights.all.values() if not flight.command]:
             _log.warning("Handing back %d steps that did not finish in time.", len(unfinished))
             self.flights.hand_back(unfinished)
         await self._until(lambda: not self.flights.all, time.monotonic() + _LAST_SETTLE_SECONDS)
