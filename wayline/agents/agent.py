@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -71,7 +71,7 @@ class Agent(Unstorable, Generic[In]):
     ) -> None:
         self.function = function
         self.name = check_agent_name(name or str(getattr(function, "__name__", function)))
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_async = inspect.iscoroutinefunction(_code_of(function))
         self.concurrency = (2000 if self.is_async else 64) if concurrency is None else concurrency
         self.timeout = check_seconds(timeout, "timeout")
         self.retry = retry or RetryPolicy()
@@ -108,7 +108,9 @@ class Agent(Unstorable, Generic[In]):
         return _read_signature(self.function, self.name)
 
     def spec(self) -> AgentSpec:
-        output = self.signature.output
+        output, kept = self.signature.output, self.signature.kept
+        if kept:
+            _ = kept.schema  # Only a type that can be stored has one.
         return AgentSpec(
             self.name,
             self.version,
@@ -128,6 +130,13 @@ def _names(given: Sequence[Agent[Any] | str], option: str) -> tuple[str, ...]:
     return tuple(each.name if isinstance(each, Agent) else check_agent_name(each) for each in given)
 
 
+def _code_of(function: Any) -> Any:
+    """The function behind a partial or a callable object."""
+    while isinstance(function, partial):
+        function = function.func
+    return function if inspect.isroutine(function) or inspect.isclass(function) else function.__call__
+
+
 def _read_signature(function: Callable[..., Any], name: str) -> Signature:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise Invalid(f"Agent {name} is a generator. Return its outcome, and stream with ctx.emit.")
@@ -137,6 +146,8 @@ def _read_signature(function: Callable[..., Any], name: str) -> Signature:
         raise Invalid(f"Agent {name} has no input. Make the input its first parameter, before `ctx` and `kept`.")
     others = {parameter.name: parameter for parameter in parameters}
     for other in others.values():
+        if other.name in ("ctx", "kept") and other.kind is other.POSITIONAL_ONLY:
+            raise Invalid(f"Agent {name} is given `{other.name}` by name. Put the `/` before it.")
         variadic = other.kind in (other.VAR_KEYWORD, other.VAR_POSITIONAL)
         if other.name not in ("ctx", "kept") and other.default is other.empty and not variadic:
             raise Invalid(
@@ -144,7 +155,7 @@ def _read_signature(function: Callable[..., Any], name: str) -> Signature:
                 "and may take `ctx` and `kept`; put several values in one model."
             )
     try:
-        hints = get_type_hints(function, include_extras=True)
+        hints = get_type_hints(_code_of(function), include_extras=True)
     except NameError as error:
         raise UndefinedName(
             f"An annotation of agent {name}: {error}. Define it at the top level of the file."

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from msgspec import Raw
 
 from wayline.agents.agent import Agent, Outcome
 from wayline.agents.contract import contract_for
+from wayline.agents.errors import Failure
 from wayline.core.commands import Ask, Gather, Handoff, Plan, Receive, Value
 from wayline.core.errors import Invalid, TooLarge, nearest
 from wayline.core.limits import BRANCHES, check_agent_name, check_seconds
 from wayline.core.state import Join
-from wayline.core.values import NOTHING
+from wayline.core.values import NOTHING, decode
 from wayline.encoding import to_json
 
 T = TypeVar("T")
@@ -66,6 +68,8 @@ def gather(
 def ask(question: Any, *, answer: Any = str, **options: Unpack[Options]) -> Outcome:
     """Wait for a person's answer, which must fit the type `answer`."""
     join, keep = _join(options)
+    if isinstance(answer, str | list | tuple | set | dict):
+        raise Invalid(f'ask got answer={answer!r}. Give a type, such as bool, a model or Literal["yes", "no"].')
     schema = contract_for(answer, "The answer").schema
     return _built(Ask(to_json(question, "The question"), schema, join=join, keep=keep))
 
@@ -112,6 +116,8 @@ def _join(options: Options, size: int | None = None, need: int | None = None) ->
         raise Invalid(f"{option}= is not an option here. Use {', '.join(known)}.{nearest(option, known)}")
     then, on_error, timeout = options.get("then"), options.get("on_error"), options.get("timeout")
     agents = [] if then is None else [then] if isinstance(then, str) or not isinstance(then, Sequence) else list(then)
+    if isinstance(on_error, Agent) and not _takes_failure(on_error):
+        raise Invalid(f"{on_error.name} cannot take a Failure, which on_error= would give it. Annotate its input so.")
     join = Join(
         tuple(map(address_of, agents)),
         "" if on_error is None else address_of(on_error),
@@ -120,6 +126,13 @@ def _join(options: Options, size: int | None = None, need: int | None = None) ->
         need,
     )
     return (None if join == Join() else join), _keep(options, agents if on_error is None else [*agents, on_error])
+
+
+@lru_cache(maxsize=1024)
+def _takes_failure(agent: Agent[Any]) -> bool:
+    """Otherwise the mistake would show only on the day that something fails."""
+    schema = decode(agent.input.schema)
+    return schema.get("type", "object") == "object" and Failure.model_fields.keys() >= set(schema.get("required", ()))
 
 
 def _keep(options: Options, takers: list[Target]) -> Raw:

@@ -42,6 +42,9 @@ class Run:
                 returned = await self.agent.function(value, **arguments)
             else:
                 returned = await self.host.in_thread(lambda: self.agent.function(value, **arguments))
+                if asyncio.iscoroutine(returned):
+                    # A plain decorator hides that the function below it is `async def`.
+                    returned = await returned
             settle = self._settle(plan=self._plan(returned, pending))
             if self.ctx:
                 settle.writes, settle.progress = self.ctx.state.writes(), self.ctx.reported

@@ -1,6 +1,6 @@
 """`ctx.state`: one step's view of the blackboard, which notes what it reads and holds back what it writes."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from wayline.core.blackboard import Board
 from wayline.core.commands import Write
@@ -9,6 +9,7 @@ from wayline.core.values import decode, encode
 from wayline.encoding import to_json
 
 _ABSENT: Any = object()
+_IMMUTABLE = (str, int, float, type(None))
 
 
 class State:
@@ -19,8 +20,10 @@ class State:
         self._board = board
         self._writes: dict[str, list[Write]] = {}
         self._held: dict[str, Any] = {}
-        self._defaults: list[tuple[str, Any, str]] = []
-        self._peeked: list[tuple[str, Any, str]] = []
+        self._assigned: set[str] = set()
+        # Values that were handed out and are not the key's own, each with how it looked then.
+        self._defaults: dict[str, list[tuple[Any, str]]] = {}
+        self._peeked: dict[str, list[tuple[Any, str]]] = {}
 
     def __getitem__(self, key: str) -> Any:
         if (value := self._read(key)) is _ABSENT:
@@ -34,22 +37,33 @@ class State:
         raise Invalid("The blackboard cannot be listed. Keep what belongs together in one dict or list under a key.")
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self._writes[_checked(key)] = [Write("set", key, to_json(value, f"state[{key!r}]", typed=False))]
-        self._held[key] = value
+        self._set(_checked(key), value)
+        self._assigned.add(key)
+
+    def __delitem__(self, key: str) -> NoReturn:
+        raise Invalid(f"state[{key!r}] cannot be deleted. Set it to None.")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in ("update", "setdefault", "pop", "clear", "keys", "values", "items"):
+                raise Invalid(f"state.{name} does not exist. Use state[key], get, peek, append or add.")
+            raise AttributeError(name)
 
     def get(self, key: str, default: Any = None) -> Any:
         if (value := self._read(key)) is not _ABSENT:
             return value
-        if isinstance(default, list | dict):
-            self._defaults.append((key, default, repr(default)))
+        if not isinstance(default, _IMMUTABLE):
+            self._defaults.setdefault(key, []).append((default, repr(default)))
         return default
 
     def peek(self, key: str, default: Any = None) -> Any:
         """Read without depending on the value: the step does not run again if it has changed."""
-        value = self._held[key] if key in self._held else self._compute(_checked(key))
+        self._adopt_default(_checked(key))
+        value = self._held[key] if key in self._held else self._compute(key)
         value = default if value is _ABSENT else value
-        if isinstance(value, list | dict) and value is not self._held.get(key):
-            self._peeked.append((key, value, repr(value)))
+        if not isinstance(value, _IMMUTABLE) and value is not self._held.get(key):
+            self._peeked.setdefault(key, []).append((value, repr(value)))
         return value
 
     def append(self, key: str, value: Any) -> None:
@@ -64,13 +78,12 @@ class State:
 
     def writes(self) -> list[Write]:
         """Everything to save, values that were changed in place included."""
-        for key, value, before in self._defaults:
-            if repr(value) != before and self._held[key] is _ABSENT:
-                self[key] = value
-            elif repr(value) != before and not self._is_set(key):
+        for key, defaults in self._defaults.items():
+            self._adopt_default(key)
+            if key not in self._assigned and any(value is not self._held[key] for value in _changed(defaults)):
                 raise Invalid(f"The default of state.get({key!r}) was changed in place. Assign it to the key.")
-        for key, value, before in self._peeked:
-            if repr(value) != before and not self._is_set(key):
+        for key, peeked in self._peeked.items():
+            if key not in self._assigned and _changed(peeked):
                 raise Invalid(
                     f"The value of state.peek({key!r}) was changed in place. Copy it, or read state[{key!r}]."
                 )
@@ -85,9 +98,20 @@ class State:
         if _checked(key) not in self._held:
             self.reads[key] = self._board[key][0] if key in self._board else 0
             self._held[key] = self._compute(key)
+        self._adopt_default(key)
         return self._held[key]
 
+    def _set(self, key: str, value: Any) -> None:
+        self._writes[key] = [Write("set", key, to_json(value, f"state[{key!r}]", typed=False))]
+        self._held[key] = value
+
+    def _adopt_default(self, key: str) -> None:
+        """After `state.get(key, []).append(x)`, the key holds that list."""
+        if key in self._defaults and self._held[key] is _ABSENT and (changed := _changed(self._defaults[key])):
+            self._set(key, changed[0])
+
     def _write(self, write: Write) -> None:
+        self._adopt_default(write.name)
         if write.name in self._held:
             self._held[write.name] = _after(self._held[write.name], write)
         self._writes.setdefault(write.name, []).append(write)
@@ -100,6 +124,10 @@ class State:
 
     def _is_set(self, key: str) -> bool:
         return key in self._writes and self._writes[key][0].op == "set"
+
+
+def _changed(seen: list[tuple[Any, str]]) -> list[Any]:
+    return [value for value, before in seen if repr(value) != before]
 
 
 def _after(value: Any, write: Write) -> Any:

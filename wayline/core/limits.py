@@ -64,6 +64,6 @@ def check_traceparent(value: str) -> str:
 
 
 def check_seconds(seconds: float, field: str) -> float:
-    if not 0 <= seconds <= SECONDS:
+    if not isinstance(seconds, int | float) or not 0 <= seconds <= SECONDS:
         raise Invalid(f"{field} is {seconds!r}. Give a number of seconds from 0 to {SECONDS}.", field)
     return float(seconds)

@@ -1,6 +1,5 @@
 """The agents that a kit runs: its apps' own, and stand-ins for some."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
@@ -46,7 +45,7 @@ class Cast:
         app, original = self.roles[name]
         own, theirs = stand_in.signature, original.signature
         agent = copy(original)
-        agent.function, agent.is_async = function, inspect.iscoroutinefunction(function)
+        agent.function, agent.is_async = function, stand_in.is_async
         agent.signature = replace(
             own, input=theirs.input, output=theirs.output or own.output, kept=own.kept and (theirs.kept or own.kept)
         )
