@@ -33,13 +33,22 @@ def to_json(value: Any, field: str, *, typed: bool = True) -> Raw:
         # Imported here because the client, which must start quickly, mostly sends plain values.
         from pydantic_core import to_json as serialize
 
-        return checked(serialize(value, by_alias=True, round_trip=True), field)
+        return checked(serialize(value, by_alias=True, round_trip=True, fallback=_message), field)
     except (ValueError, OverflowError, msgspec.EncodeError) as error:
         raise Invalid(
             f"{field} cannot be stored: {shorten(str(error), 300)}. "
             "Use JSON types with valid Unicode text, a pydantic model, or a Blob for bytes.",
             field,
         ) from None
+
+
+def _message(value: Any) -> Any:
+    """A Protobuf message, in its JSON form. Nothing else that pydantic does not know can be stored."""
+    if not hasattr(value, "SerializeToString"):
+        raise ValueError(f"it holds a {type(value).__name__}")
+    from google.protobuf.json_format import MessageToDict
+
+    return MessageToDict(value, preserving_proto_field_name=True)
 
 
 def _is_plain(value: Any, field: str, typed: bool, depth: int) -> bool:

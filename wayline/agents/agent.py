@@ -8,10 +8,13 @@ from functools import cached_property, partial
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from msgspec import Raw
+
 from wayline.agents.breaker import Breaker
 from wayline.agents.contract import Contract
 from wayline.agents.errors import RetryPolicy
 from wayline.agents.limit import Limit
+from wayline.agents.upgrades import Upgrade, upgraded
 from wayline.core.commands import Handoff, Plan
 from wayline.core.errors import Invalid
 from wayline.core.limits import check_agent_name, check_seconds
@@ -21,6 +24,7 @@ from wayline.encoding import Unstorable
 
 In = TypeVar("In", contravariant=True)
 _DEFAULT_BREAKER = Breaker()
+F = TypeVar("F", bound=Callable[[Any], Any])
 
 
 class Outcome(Unstorable):
@@ -85,6 +89,7 @@ class Agent(Unstorable, Generic[In]):
         if not isinstance(breaker, Breaker | None):
             raise Invalid(f"breaker={breaker!r} is not a breaker. Give Breaker(...), or None for none.")
         self.uses, self.breaker = tuple(uses), breaker
+        self.upgrades: dict[int, Upgrade] = {}
         self.__doc__ = function.__doc__
         if self.concurrency < 1 or version < 1 or not self.timeout:
             raise Invalid(f"Agent {self.name} has a concurrency, version or timeout of 0 or less. Give positive ones.")
@@ -107,6 +112,30 @@ class Agent(Unstorable, Generic[In]):
     def signature(self) -> Signature:
         return _read_signature(self.function, self.name)
 
+    def upgrade(self, version: int) -> Callable[[F], F]:
+        """Decorates a function that takes an input of `version` and returns it in the next form."""
+        if type(version) is not int or not 1 <= version < self.version:
+            raise Invalid(
+                f"{self.name} is in version {self.version}, and an upgrade is from a version below that. "
+                f"Write @app.agent(version=2) on the agent and @{self.name}.upgrade(1) on the function."
+            )
+
+        def add(function: F) -> F:
+            if version in self.upgrades:
+                raise Invalid(f"{self.name} has two upgrades from version {version}. Remove one.")
+            self.upgrades[version] = Upgrade(function, f"Version {version} of the input of {self.name}")
+            return function
+
+        return add
+
+    def read(self, data: Raw, version: int) -> Any:
+        """A step's input, as the function takes it."""
+        if version > self.version:
+            raise Invalid(
+                f"The input is version {version}, and {self.name} is version {self.version}. Raise its version=."
+            )
+        return upgraded(data, version, self.upgrades, self.input) if self.upgrades else self.input.load(data)
+
     def spec(self) -> AgentSpec:
         output, kept = self.signature.output, self.signature.kept
         if kept:
@@ -121,6 +150,8 @@ class Agent(Unstorable, Generic[In]):
             self.capabilities,
             self.pure,
             self.hands_to,
+            {version: upgrade.input.schema for version, upgrade in self.upgrades.items()},
+            bool(self.uses),
         )
 
 

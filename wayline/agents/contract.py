@@ -1,5 +1,6 @@
 """An annotation as a contract: it checks values, restores them from JSON and has a JSON Schema."""
 
+import sys
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -16,7 +17,7 @@ class Contract:
         self.annotation = annotation
         self.owner = owner
         try:
-            self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+            self._adapter: TypeAdapter[Any] = TypeAdapter(_for_pydantic(annotation))
         except PydanticUserError:
             raise self._unstorable() from None
 
@@ -55,6 +56,15 @@ class Contract:
             f"{self.owner} is annotated {self.annotation!r}, which cannot be stored as JSON. "
             "Use JSON types, a pydantic model or a dataclass of them."
         )
+
+
+def _for_pydantic(annotation: Any) -> Any:
+    # Protobuf is an extra, and an app that has not imported it can have no message class.
+    if "google.protobuf.message" not in sys.modules:
+        return annotation
+    from wayline.agents.protobuf import with_messages
+
+    return with_messages(annotation)
 
 
 @lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from wayline.agents.contract import contract_for
 from wayline.agents.errors import Failure
 from wayline.core.commands import Ask, Gather, Handoff, Plan, Receive, Value
 from wayline.core.errors import Invalid, TooLarge, nearest
-from wayline.core.limits import BRANCHES, check_agent_name, check_seconds
+from wayline.core.limits import BRANCHES, check_seconds, split_address
 from wayline.core.state import Join
 from wayline.core.values import NOTHING, decode
 from wayline.encoding import to_json
@@ -101,10 +101,7 @@ def address_of(agent: Target) -> str:
         return agent.address
     if not isinstance(agent, str):
         raise Invalid(f"{agent!r} is not an agent. Put @app.agent on it, or give an agent's name.")
-    name, at, version = agent.partition("@")
-    check_agent_name(name)
-    if at and not (version.isascii() and version.isdigit() and len(version) < 7 and int(version)):
-        raise Invalid(f"{agent!r} has no version after its '@'. Write it as '{name}@2'.")
+    split_address(agent)
     return agent
 
 

@@ -10,7 +10,7 @@ from wayline.agents.context import Context, Host
 from wayline.agents.errors import Retry, classify, fault_of, storable
 from wayline.agents.outcomes import unreturned
 from wayline.core.claim import Claim
-from wayline.core.commands import Plan, Release, Settle, Value
+from wayline.core.commands import Gather, Handoff, Plan, Release, Settle, Value
 from wayline.core.errors import Invalid
 from wayline.core.state import Fault
 from wayline.core.tickets import Resource
@@ -37,7 +37,7 @@ class Run:
         unreturned.set(pending)
         current.set(self)
         try:
-            value, arguments = self._arguments()
+            value, arguments = self.arguments()
             if self.agent.is_async:
                 returned = await self.agent.function(value, **arguments)
             else:
@@ -81,10 +81,10 @@ class Run:
     def needs(self) -> list[Resource]:
         """The limits that it must have before it starts. Raises if its input gives no key."""
         uses = self.agent.uses
-        value = self._arguments()[0] if any(limit.key is not None for limit in uses) else None
+        value = self.arguments()[0] if any(limit.key is not None for limit in uses) else None
         return [limit.resource if limit.key is None else limit.for_input(value) for limit in uses]
 
-    def _arguments(self) -> tuple[Any, dict[str, Any]]:
+    def arguments(self) -> tuple[Any, dict[str, Any]]:
         signature, payload = self.agent.signature, self.claim.step.payload
         assert payload is not None
         arguments: dict[str, Any] = {"ctx": self.ctx} if self.ctx else {}
@@ -94,13 +94,15 @@ class Run:
             raise Invalid(
                 f"{self.agent.name} needs `kept`, and nothing was kept. Pass keep=, or give `kept` a default."
             )
-        return signature.input.load(payload.input), arguments
+        return self.agent.read(payload.input, self.claim.step.version), arguments
 
     def _plan(self, returned: Any, pending: set[Outcome]) -> Plan:
         name, output = self.agent.name, self.agent.signature.output
         if isinstance(returned, Outcome):
             pending.discard(returned)
             plan = returned.plan
+            if self.agent.hands_to is not None:
+                _check_handoffs(plan, name, self.agent.hands_to)
         elif pending and returned is None:
             raise _not_returned(name, pending)
         elif output is None:
@@ -118,6 +120,23 @@ class Run:
         if ctx:
             settle.spent, settle.reads = ctx.spent, dict(ctx.state.reads)
         return settle
+
+
+def _check_handoffs(plan: Plan, name: str, allowed: tuple[str, ...]) -> None:
+    plans = [plan]
+    for each in plans:
+        join = None if isinstance(each, Value) else each.join
+        for address in (
+            each.agent if isinstance(each, Handoff) else "",
+            *((*join.then, join.on_error) if join else ()),
+        ):
+            if address and (target := address.partition("@")[0]) not in allowed:
+                raise Invalid(
+                    f"{name} may not hand work to {target}; it may to {', '.join(allowed) or 'nobody'}. "
+                    f"If it should, add {target!r} to its hands_to=."
+                )
+        if isinstance(each, Gather):
+            plans += each.branches
 
 
 def _not_returned(name: str, pending: set[Outcome]) -> Invalid:

@@ -7,7 +7,21 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from wayline.api import access, actions, dead_letters, events, fleet, gate, health, locks, problems, submit, tasks, wire
+from wayline.api import (
+    access,
+    actions,
+    dead_letters,
+    events,
+    fleet,
+    gate,
+    health,
+    locks,
+    problems,
+    routes,
+    submit,
+    tasks,
+    wire,
+)
 from wayline.api.keyring import Keyring
 from wayline.api.service import Service
 
@@ -26,7 +40,7 @@ def create_app(service: Service, keyring: Keyring) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for part in (submit, tasks, events, actions, access, fleet, locks, dead_letters, health):
+    for part in (submit, tasks, events, actions, access, fleet, routes, locks, dead_letters, health):
         app.include_router(part.router)
     problems.install(app)
     wire.add_components(app)

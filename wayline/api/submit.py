@@ -10,9 +10,8 @@ from msgspec import Meta, Raw, Struct
 from wayline.api.access import limit, needs, require_agent
 from wayline.api.service import Service, Wait, caller, service
 from wayline.api.wire import documented, read, reply
-from wayline.core import schemas
 from wayline.core.commands import Handoff, Submit
-from wayline.core.errors import Invalid, Refused, TooLarge, nearest, shorten
+from wayline.core.errors import Invalid, Refused, TooLarge
 from wayline.core.limits import BATCH_TASKS, SECONDS, check_id, check_traceparent
 from wayline.core.state import Budget, Join
 from wayline.core.values import digest, parse
@@ -26,7 +25,9 @@ Seconds = Annotated[float, Meta(ge=0, le=SECONDS)]
 
 
 class Submission(Struct, forbid_unknown_fields=True, gc=False):
-    agent: str
+    agent: Annotated[
+        str, Meta(description="An agent or a capability, with `@2` after it to fix the version of the input")
+    ]
     input: Raw
     id: Annotated[str | int | None, Meta(description="Sending the same id and body again starts no second task")] = None
     delay: Annotated[Seconds, Meta(description="Seconds before the first step may start")] = 0.0
@@ -107,7 +108,7 @@ def _commands(request: Request, api: Service, bodies: list[Submission], place: s
     for index, body in enumerate(bodies):
         try:
             if limited:
-                require_agent(request, body.agent)
+                require_agent(request, body.agent.partition("@")[0])
             command = _command(body, api.engine.registry)
         except Refused as refusal:
             if not place:
@@ -121,15 +122,10 @@ def _commands(request: Request, api: Service, bodies: list[Submission], place: s
 
 def _command(body: Submission, registry: Registry) -> Submit:
     id = new_id() if body.id is None else check_id(body.id)
-    spec = registry.agents.get(body.agent)
-    if spec is None:
-        remedy = nearest(body.agent, registry.agents) or " Start a worker that has it, with `wayline worker APP`."
-        raise Invalid(f"There is no agent {shorten(body.agent, 100)!r}.{remedy}", "agent")
     data, value = parse(body.input, "input")
-    schemas.check(bytes(spec.schema), value, "input", f"the input of {spec.name}")
     join = Join(timeout=body.deadline) if isinstance(body.deadline, float) else None
     return Submit(
-        Handoff(f"{spec.name}@{spec.version}", data, body.delay, join=join),
+        Handoff(registry.address(body.agent, value, id), data, body.delay, join=join),
         digest(canonical([body.agent, value, body.delay, body.deadline, body.budget])),
         body.deadline.timestamp() if isinstance(body.deadline, datetime) else None,
         body.budget,

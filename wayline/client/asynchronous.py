@@ -11,7 +11,15 @@ from msgspec import Raw
 from wayline.client.combining import Submits, Waits, read_task, read_tasks
 from wayline.client.transport import Patience, Transport, lines
 from wayline.core.errors import Invalid, Unavailable
-from wayline.core.fleet_views import AgentList, AgentView, WorkerList, WorkerView
+from wayline.core.fleet_views import (
+    AgentList,
+    AgentView,
+    Comparison,
+    ComparisonList,
+    RoutesView,
+    WorkerList,
+    WorkerView,
+)
 from wayline.core.limits import check_id
 from wayline.core.values import decode, encode
 from wayline.core.views import EventList, TaskList, TaskView
@@ -28,7 +36,7 @@ _SAME: Any = object()
 class Named(Protocol):
     """An agent, as an object."""
 
-    name: str
+    address: str
 
 
 class SubmitOptions(TypedDict, total=False):
@@ -166,6 +174,23 @@ class AsyncClient:
         answer = await self.transport.call("POST", "locks", "release", body=to_json(body, "name"), repeatable=False)
         return msgspec.json.decode(answer, type=dict[str, list[Party]])["released"]
 
+    async def routes(self) -> RoutesView:
+        """Every route and capability with its targets, and the file that is in force."""
+        return msgspec.json.decode(await self.transport.call("GET", "routes"), type=RoutesView)
+
+    async def apply_routes(self, text: str, *, dry_run: bool = False) -> RoutesView:
+        """Replace every route with those of this YAML. If it raises `Invalid`, the old routes stay."""
+        answer = await self.transport.call("PUT", "routes", body={"text": text}, query={"dry_run": dry_run})
+        return msgspec.json.decode(answer, type=RoutesView)
+
+    async def compare_routes(
+        self, route: str | None = None, *, last: float | None = None, samples: int = 3
+    ) -> list[Comparison]:
+        """How checked and shadowed candidates compare with the real agents, if given in the `last` seconds."""
+        query = {"route": route, "last": last, "samples": samples}
+        answer = await self.transport.call("GET", "routes", "compare", query=query)
+        return msgspec.json.decode(answer, type=ComparisonList).comparisons
+
     async def _act(self, id: Id, *path: str | int, body: Any = None, repeatable: bool = True) -> TaskView:
         return read_task(
             await self.transport.call("POST", "tasks", check_id(id), *path, body=body, repeatable=repeatable)
@@ -185,7 +210,7 @@ def _submission(agent: str | Named, input: Any, options: Mapping[str, Any]) -> R
     id = options.get("id")
     body = {
         **options,
-        "agent": getattr(agent, "name", agent),
+        "agent": getattr(agent, "address", agent),
         "input": to_json(input, "input"),
         "id": new_id() if id is None else check_id(id),
     }

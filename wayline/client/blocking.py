@@ -79,6 +79,9 @@ class Client:
     release = _blocking(AsyncClient.release)
     agents = _blocking(AsyncClient.agents)
     workers = _blocking(AsyncClient.workers)
+    routes = _blocking(AsyncClient.routes)
+    apply_routes = _blocking(AsyncClient.apply_routes)
+    compare_routes = _blocking(AsyncClient.compare_routes)
 
 
 def _run(call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:

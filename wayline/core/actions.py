@@ -4,7 +4,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from wayline.core import flow, runs, schemas
-from wayline.core.commands import Answer, Cancel, Delete, Env, Fork, Resume, Send, SetBudget, Submit, Wake
+from wayline.core.commands import Answer, Cancel, Delete, Env, Fork, Reroute, Resume, Send, SetBudget, Submit, Wake
 from wayline.core.draft import Draft
 from wayline.core.entries import Cell, Sent, call_group
 from wayline.core.errors import Conflict, Invalid, NotFound
@@ -113,6 +113,17 @@ def wake(task: Task, command: Wake, env: Env) -> Draft | None:
         runs.end_stopping(draft, step)
     else:
         draft.requeue(step)
+    return draft
+
+
+def reroute(task: Task, command: Reroute, env: Env) -> Draft | None:
+    step = task.step(command.step)
+    if step is None or step.run != command.run or not step.runnable or step.number in task.leases:
+        return None
+    draft = Draft(task, "step_rerouted", command, env)
+    draft.event.step, draft.event.agent = step.number, command.agent
+    note = f"{step.agent} had no live worker"
+    draft.requeue(step, agent=command.agent, route=step.route or step.agent, ready_at=step.ready_at, note=note)
     return draft
 
 

@@ -6,6 +6,7 @@ from msgspec import Raw, Struct
 
 from wayline.core.entries import Call
 from wayline.core.limits import Limits
+from wayline.core.routes import Routing
 from wayline.core.state import Budget, Fault, Join, Origin, Usage
 from wayline.core.task import Task
 from wayline.core.values import NOTHING
@@ -15,6 +16,7 @@ class Env(Struct, frozen=True):
     """What a decision may know of the world outside its task."""
 
     now: float
+    routing: Routing = {}
 
 
 class Value(Struct, gc=False):
@@ -124,6 +126,14 @@ class Wake(Command):
     """A step's `wake_at` has come."""
 
     step: int
+
+
+class Reroute(Command):
+    """Give a step that is still queued, in this run, to another target of its route."""
+
+    step: int
+    run: int
+    agent: str
 
 
 class Answer(Command):

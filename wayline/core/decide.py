@@ -20,6 +20,7 @@ _DECISIONS: dict[type[Command], Callable[[Task, Any, Env], Draft | None]] = {
     commands.Answer: actions.answer,
     commands.Send: actions.send,
     commands.Wake: actions.wake,
+    commands.Reroute: actions.reroute,
     commands.Cancel: actions.cancel,
     commands.Resume: actions.resume,
     commands.SetBudget: actions.set_budget,

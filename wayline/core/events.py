@@ -27,6 +27,7 @@ EventType = Literal[
     "step_interrupted",
     "step_stopped",
     "step_released",
+    "step_rerouted",
     "call_recorded",
     "usage_recorded",
     "question_answered",

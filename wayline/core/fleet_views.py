@@ -55,3 +55,67 @@ class WorkerView(Struct):
 
 class WorkerList(Struct):
     workers: list[WorkerView]
+
+
+class TargetView(Struct):
+    agent: str
+    share: float
+    """Its part of the tasks while every target is live, from 0 to 1."""
+    workers: int
+
+
+class RouteView(Struct):
+    name: str
+    in_file: bool
+    """False for a capability that the file does not mention."""
+    to: list[TargetView]
+    check: str | None
+    shadow: str | None
+    sample: float
+    warnings: list[str]
+
+
+class RoutesView(Struct):
+    routes: list[RouteView]
+    text: str | None
+    """The file as it was applied."""
+    applied_at: datetime | None
+    applied_by: str | None
+
+
+class Side(Struct):
+    """One side of a comparison. Tokens and cost are means for one step."""
+
+    errors: int
+    p50_seconds: float | None
+    p95_seconds: float | None
+    tokens: float | None
+    cost: float | None
+
+
+class Difference(Struct):
+    task: str
+    step: int
+    input: Any
+    agent: str
+    real: Any
+    tried: Any
+
+
+class Comparison(Struct):
+    route: str
+    candidate: str
+    mode: str
+    trials: int
+    agreed: int
+    """For a shadow, the same outcome and blackboard writes. For a check, an input that could be read."""
+    lost: int
+    """Trials whose worker died. They count among the candidate's errors."""
+    pending: int
+    real: Side
+    tried: Side
+    differences: list[Difference]
+
+
+class ComparisonList(Struct):
+    comparisons: list[Comparison]

@@ -17,6 +17,7 @@ from wayline.core.draft import Draft
 from wayline.core.entries import Branch, branch_group
 from wayline.core.errors import Refused
 from wayline.core.limits import VALUE_BYTES
+from wayline.core.routes import choose
 from wayline.core.state import Fault, Join, Path, Payload, Step, Trail
 from wayline.core.values import NOTHING, checked, encode
 
@@ -142,6 +143,9 @@ def _open_agent(draft: Draft, target: str, payload: Payload, at: Place, delay: f
     agent, _, version = target.partition("@")
     trail = Trail(since=draft.event.seq) if delay else at.trail
     trail = livelock.extend(trail, f"{agent} {left} {draft.books.state_hash}", payload)
+    route = ""
+    if targets := draft.env.routing.get(agent):
+        route, agent = agent, choose(agent, targets, draft.event.task, int(version or 1)).agent
     draft.last += 1
     step = Step(
         draft.last,
@@ -155,6 +159,7 @@ def _open_agent(draft: Draft, target: str, payload: Payload, at: Place, delay: f
         trail,
         draft.now + delay if delay else None,
         payload=payload,
+        route=route,
     )
     draft.open(step)
     if fault := livelock.verdict(trail, step.number, agent, draft.limits):

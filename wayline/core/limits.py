@@ -12,6 +12,7 @@ EVENT_BYTES = 64 * MIB
 NESTING = 128
 BATCH_TASKS = 10_000
 BRANCHES = 10_000
+ROUTES_LENGTH = 256 * 1024
 ID_LENGTH = 200
 SECONDS = 100 * 365 * 86_400
 """The longest delay or timeout, which keeps every deadline within what a timestamp can hold."""
@@ -61,6 +62,15 @@ def check_agent_name(name: str) -> str:
 def check_traceparent(value: str) -> str:
     """W3C Trace Context says to ignore one that is malformed."""
     return value if value and _TRACEPARENT.fullmatch(value) else ""
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """`writer@2` names an agent and the version of the input. With no `@` the version is 1."""
+    name, at, version = address.partition("@")
+    check_agent_name(name)
+    if at and not (version.isascii() and version.isdigit() and len(version) < 7 and int(version)):
+        raise Invalid(f"{shorten(address, 120)!r} has no version after its '@'. Write it as '{name}@2'.", "agent")
+    return name, int(version or 1)
 
 
 def check_seconds(seconds: float, field: str) -> float:

@@ -18,6 +18,12 @@ class AgentSpec(Stored, frozen=True):
     hands_to: tuple[str, ...] | None = None
     older: dict[int, Raw] = field(default_factory=dict)
     """The schema of each earlier version that it has an upgrade for."""
+    limited: bool = False
+    """It uses shared limits."""
+
+    @property
+    def forms(self) -> dict[int, bytes]:
+        return {version: bytes(schema) for version, schema in {**self.older, self.version: self.schema}.items()}
 
 
 class Load(Stored, frozen=True):

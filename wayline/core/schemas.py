@@ -30,3 +30,23 @@ def _compile(schema: bytes) -> jsonschema_rs.Validator:
         raise Invalid(
             f"The type's JSON Schema cannot be used: {shorten(str(error), 300)}. Simplify the type."
         ) from None
+
+
+def options(schema: Any, root: Any) -> list[dict[str, Any]]:
+    """The alternatives that a part of the schema `root` allows, with references followed."""
+    found: list[dict[str, Any]] = []
+    seen, agenda = set(), [schema]
+    for part in agenda:
+        if isinstance(part, bool):
+            found += [{}] * part
+        elif reference := part.get("$ref"):
+            if reference not in seen:
+                seen.add(reference)
+                agenda.append(root.get("$defs", {}).get(reference.rpartition("/")[2], True))
+        elif choices := part.get("anyOf") or part.get("oneOf"):
+            agenda += choices
+        elif isinstance(part.get("type"), list):
+            agenda += [{**part, "type": kind} for kind in part["type"]]
+        else:
+            found.append(part)
+    return found

@@ -112,6 +112,8 @@ class Step(Stored, frozen=True):
     note: str = ""
     """Why it was last put back."""
     payload: Payload | None = None
+    route: str = ""
+    """The name that it was handed to, if a route or a capability chose `agent`."""
 
     @property
     def runnable(self) -> bool:

@@ -136,6 +136,8 @@ class Timeline:
         for step in event.changed:
             if changed := self.steps.get(step.number):
                 changed.state, changed.ready_at = _state(step), step.ready_at
+                if step.route:
+                    changed.agent = changed.receiver = step.agent
         for number in event.closed:
             if closed := self.steps.get(number):
                 closed.state, closed.closed_at = "cancelled", event.at

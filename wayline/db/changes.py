@@ -37,6 +37,7 @@ _INSERT_STEPS = """
 # A lease is for one run of its step.
 _UPDATE_STEPS = """
     ON CONFLICT (key) DO UPDATE SET state = excluded.state, runnable = excluded.runnable, ready_at = excluded.ready_at,
+        agent = excluded.agent,
         wake_at = excluded.wake_at, run = excluded.run, deaths = excluded.deaths, data = excluded.data,
         lease = CASE WHEN old.run = excluded.run THEN old.lease END,
         worker = CASE WHEN old.run = excluded.run THEN old.worker END,
@@ -57,6 +58,7 @@ _PARTS: dict[str, tuple[str, Sequence[type[Array]]]] = {
     "removed": ("DELETE FROM {schema}.entries WHERE key = ANY(#)", (Texts,)),
     "no_steps": (_CLEAR % ("steps", under("steps", "#", "key")), (Texts,)),
     "no_entries": (_CLEAR % ("entries", under("entries", "#", "key")), (Texts,)),
+    "no_trials": (_CLEAR % ("trials", under("trials", "#", "key")), (Texts,)),
     "happened": ("INSERT INTO {schema}.events SELECT * FROM ROWS FROM (?)", (Texts, Ints, Blobs)),
     # The row's id is drawn while its tasks are locked, so the order of ids is the order of each task's events.
     "pending": (
@@ -92,6 +94,7 @@ class Changes:
             if task.head.status == "deleted":
                 parts["no_steps"].append((id,))
                 parts["no_entries"].append((id,))
+                parts["no_trials"].append((id,))
         parts["happened"] = [(e.task, e.seq, body) for e, body in zip(self.events, self._bodies, strict=True)]
         if to_outbox:
             parts["pending"] = [(task, seq, len(body)) for task, seq, body in parts["happened"]]

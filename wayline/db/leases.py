@@ -1,12 +1,12 @@
 """Taking leases, and finding the steps that need somebody's attention."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from wayline.core.blackboard import assemble
 from wayline.core.claim import Claim, Trigger
 from wayline.core.entries import STATE, Call, Entry, call_group
 from wayline.core.runs import ALONE_AFTER_DEATHS
-from wayline.db.arrays import Texts
+from wayline.db.arrays import Ints, Texts
 from wayline.db.database import Database, Session
 from wayline.db.rows import entry_key, read_entry, read_step, split_step_key, step_key, under
 
@@ -15,7 +15,8 @@ _CLAIM = """
     UPDATE {schema}.steps SET lease = $2::int8, worker = $3::text, leased_at = coalesce(leased_at, clock_timestamp())
     WHERE key = ANY(array(
         SELECT key FROM {schema}.steps
-        WHERE key = ANY($1) AND CASE WHEN lease IS NULL THEN runnable AND agent = ANY($4) ELSE lease = $2::int8 END
+        WHERE key = ANY($1) AND CASE WHEN lease IS NULL
+            THEN runnable AND version <= ($6::int8[])[array_position($4::text[], agent)] ELSE lease = $2::int8 END
             AND deaths < $5::int8
         FOR NO KEY UPDATE SKIP LOCKED
     )) AND EXISTS (SELECT FROM {schema}.workers WHERE id = $3::text AND expires_at > now())
@@ -26,20 +27,22 @@ _ENTRY = "SELECT data FROM {schema}.entries WHERE key = $1::text"
 _OVERLOOKED = """
     SELECT key, octet_length(payload) FROM {schema}.steps
     WHERE runnable AND agent = $1::text AND ready_at < now() - make_interval(secs => $2) AND lease IS NULL
-        AND deaths < $4::int8 AND NOT ($5 AND EXISTS (
+        AND version <= $6::int8 AND deaths < $4::int8 AND NOT ($5 AND EXISTS (
             SELECT FROM {schema}.tickets t WHERE t.step = steps.key AND t.run = steps.run AND t.fence IS NULL OFFSET 0
         ))
     ORDER BY ready_at LIMIT $3::int8
 """
 _SUSPECTS = f"""
     SELECT key, agent FROM {{schema}}.steps
-    WHERE runnable AND deaths >= {ALONE_AFTER_DEATHS} AND lease IS NULL AND agent || '' = ANY($1)
+    WHERE runnable AND deaths >= {ALONE_AFTER_DEATHS} AND lease IS NULL
+        AND version <= ($2::int8[])[array_position($1::text[], agent)]
     ORDER BY ready_at LIMIT 100
 """
 _LEAST_TRIED = """
     SELECT key FROM (
         SELECT key, run, ready_at FROM {schema}.steps
-        WHERE runnable AND agent = $1::text AND lease IS NULL AND deaths < $2::int8 ORDER BY ready_at DESC LIMIT 1000
+        WHERE runnable AND agent = $1::text AND lease IS NULL AND deaths < $2::int8 AND version <= $3::int8
+        ORDER BY ready_at DESC LIMIT 1000
     ) newest ORDER BY run, ready_at DESC LIMIT 1
 """
 _DUE = "SELECT key FROM {schema}.steps WHERE wake_at <= now() AND lease IS NULL ORDER BY wake_at LIMIT $1::int8"
@@ -52,17 +55,24 @@ _HELD_BY = """
 
 
 async def claim(
-    db: Database | Session, triggers: Sequence[Trigger], token: int, worker: str, agents: Texts, alone: bool = False
+    db: Database | Session,
+    triggers: Sequence[Trigger],
+    token: int,
+    worker: str,
+    agents: Mapping[str, int],
+    alone: bool = False,
 ) -> list[Claim]:
-    """Lease the steps that are open, unleased and for `agents`. The same token gets the same steps again.
+    """Lease the steps that are open, unleased and for `agents`, up to the version of each.
 
+    The same token gets the same steps again.
     A step that must run alone is leased only to a worker that says that it will see to that.
     """
     deaths = 2**62 if alone else ALONE_AFTER_DEATHS
     keys = Texts(step_key(trigger.task, trigger.step) for trigger in triggers)
+    rows = await db.fetch(_CLAIM, keys, token, worker, Texts(agents), deaths, Ints(agents.values()))
     return [
         Claim(key.partition("/")[0], read_step(data, payload, db.cipher), token, since, traceparent or "")
-        for key, data, payload, since, traceparent in await db.fetch(_CLAIM, keys, token, worker, agents, deaths)
+        for key, data, payload, since, traceparent in rows
     ]
 
 
@@ -88,20 +98,24 @@ async def task_call(db: Database, task: str, id: str) -> Entry | None:
     return read_entry(rows[0][0], db.cipher) if rows else None
 
 
-async def overlooked(db: Database, agent: str, seconds: float, limit: int, limited: bool = False) -> list[Trigger]:
+async def overlooked(
+    db: Database, agent: str, seconds: float, limit: int, limited: bool, version: int
+) -> list[Trigger]:
     """The oldest steps of an agent that have been ready for `seconds` and that nobody has claimed or put in line."""
-    rows = await db.fetch(_OVERLOOKED, agent, seconds, limit, ALONE_AFTER_DEATHS, limited)
+    rows = await db.fetch(_OVERLOOKED, agent, seconds, limit, ALONE_AFTER_DEATHS, limited, version)
     return [Trigger(*split_step_key(key), agent, size) for key, size in rows]
 
 
-async def suspects(db: Database, agents: Sequence[str]) -> list[Trigger]:
+async def suspects(db: Database, agents: Mapping[str, int]) -> list[Trigger]:
     """The oldest steps that wait to be run alone."""
-    return [Trigger(*split_step_key(key), agent) for key, agent in await db.fetch(_SUSPECTS, Texts(agents))]
+    rows = await db.fetch(_SUSPECTS, Texts(agents), Ints(agents.values()))
+    return [Trigger(*split_step_key(key), agent) for key, agent in rows]
 
 
-async def least_tried(db: Database, agent: str) -> list[Trigger]:
+async def least_tried(db: Database, agent: str, version: int) -> list[Trigger]:
     """A step to probe a dependency with. One that has failed before might fail for a reason of its own."""
-    return [Trigger(*split_step_key(key), agent) for (key,) in await db.fetch(_LEAST_TRIED, agent, ALONE_AFTER_DEATHS)]
+    rows = await db.fetch(_LEAST_TRIED, agent, ALONE_AFTER_DEATHS, version)
+    return [Trigger(*split_step_key(key), agent) for (key,) in rows]
 
 
 async def due(db: Database, limit: int) -> list[tuple[str, int]]:

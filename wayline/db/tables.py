@@ -189,3 +189,31 @@ api_keys = sa.Table(
     sa.Column("agents", ARRAY(sa.Text)),
     sa.Column("created_at", Time, nullable=False, server_default=sa.text("now()")),
 )
+
+routes = sa.Table(
+    "routes",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("routes", sa.LargeBinary, nullable=False),
+    sa.Column("applied_at", Time, nullable=False),
+    sa.Column("applied_by", sa.Text),
+    comment="One row: the routes file that is in force, as it was written and as it was read.",
+)
+
+trials = sa.Table(
+    "trials",
+    metadata,
+    sa.Column("key", Key, primary_key=True),
+    sa.Column("route", Key, nullable=False),
+    sa.Column("candidate", Key, nullable=False),
+    sa.Column("mode", Key, nullable=False),
+    sa.Column("state", Key, nullable=False, server_default="waiting"),
+    sa.Column("created_at", Time, nullable=False, server_default=sa.text("now()")),
+    sa.Column("worker", sa.Text),
+    sa.Column("agreed", sa.Boolean),
+    sa.Column("figures", ARRAY(sa.Double)),
+    sa.Column("data", sa.LargeBinary),
+    sa.Index("trials_waiting", "candidate", "created_at", postgresql_where=sa.text("state = 'waiting'")),
+    comment="Checks and shadows, keyed task/step/mode. Figures: failed, seconds, tokens and cost, real and then tried.",
+)

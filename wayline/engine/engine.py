@@ -29,7 +29,7 @@ class Engine:
         self.cluster = Cluster(settings)
         self.registry = Registry(self.db)
         self.census = Census(self.db, self.cluster, self.registry)
-        self.settler = Settler(self.db, self._committed)
+        self.settler = Settler(self.db, self._committed, lambda: self.registry.routing)
         self._writer = LogWriter(self.cluster)
         self._sender = Sender(self.cluster)
         self.drain = Drain(self.db, self._writer)

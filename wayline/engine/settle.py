@@ -15,6 +15,7 @@ from wayline.core.errors import Refused, Unavailable
 from wayline.core.events import Event
 from wayline.core.history import advance
 from wayline.core.limits import MIB
+from wayline.core.routes import Routing
 from wayline.core.state import Head
 from wayline.core.task import EVERY_STEP, Need, NotLoaded, Task
 from wayline.db.changes import Changes
@@ -60,8 +61,14 @@ class Request:
 
 
 class Settler:
-    def __init__(self, db: Database, committed: Callable[[list[Event], list[Trigger]], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        committed: Callable[[list[Event], list[Trigger]], Awaitable[None]],
+        routing: Callable[[], Routing] = dict,
+    ) -> None:
         self._db = db
+        self._routing = routing
         self._committed = committed
         self._queue: deque[Request] = deque()
         self._wake = asyncio.Event()
@@ -110,7 +117,9 @@ class Settler:
             # 2. Pass the commands through the core, reading what it asks for. It checks each lease's token.
             changes = Changes(session.cipher)
             needs = {(c.task, need) for c in commands if c.task in tasks for need in _likely_needs(c)}
-            await _decide(session, tasks, [r for r in requests if _reset(r, busy)], needs, Env(now), changes)
+            await _decide(
+                session, tasks, [r for r in requests if _reset(r, busy)], needs, Env(now, self._routing()), changes
+            )
             # 3. Write the tasks, steps, events and the outbox row, and commit.
             return changes, await changes.write(session)
 

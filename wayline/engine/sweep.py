@@ -12,6 +12,7 @@ from wayline.db.database import Database
 from wayline.engine.drain import Drain
 from wayline.engine.loops import Trouble, repeat
 from wayline.engine.registry import Registry
+from wayline.engine.reroute import Rerouter
 from wayline.engine.settle import Receipt, Settler
 
 _log = logging.getLogger("wayline")
@@ -33,6 +34,7 @@ class Sweep:
         await asyncio.gather(
             repeat(Trouble("Waking steps that are due"), self._wake_due, 0.1),
             repeat(Trouble("The sweep"), self._recover, 0.5),
+            repeat(Trouble("Rerouting"), Rerouter(self._db, self._registry, self._execute).tend, 1.0),
         )
 
     async def _wake_due(self) -> None:

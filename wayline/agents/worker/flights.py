@@ -8,6 +8,7 @@ from functools import partial
 
 from wayline.agents.runner import Run
 from wayline.agents.worker.host import WorkerHost
+from wayline.agents.worker.trials import Trials
 from wayline.core.claim import Claim
 from wayline.core.commands import Command, Release, Settle
 from wayline.core.errors import Invalid, LeaseLost, NotFound
@@ -51,7 +52,12 @@ class Flight:
 
 class Flights:
     def __init__(
-        self, settler: Settler, host: WorkerHost, judge: Callable[[Run, Settle], None], landed: Callable[[Run], None]
+        self,
+        settler: Settler,
+        host: WorkerHost,
+        trials: Trials,
+        judge: Callable[[Run, Settle], None],
+        landed: Callable[[Run], None],
     ) -> None:
         self.all: dict[FlightKey, Flight] = {}
         self.errors = 0
@@ -60,6 +66,7 @@ class Flights:
         self._judge = judge
         self._settler = settler
         self._host = host
+        self._trials = trials
         self._landed = landed
 
     def start(self, run: Run) -> None:
@@ -116,6 +123,9 @@ class Flights:
                 self._judge(flight.run, command)
             flight.command = command
             self._settle(flight, command)
+            if flight.run.claim.step.route and isinstance(command, Settle):
+                seconds = time.monotonic() - flight.deadline + flight.run.agent.timeout
+                self._trials.sample(flight.run.claim, command, seconds)
 
     def _settle(self, flight: Flight, command: Command) -> None:
         self._settler.submit([command], patient=True).add_done_callback(partial(self._settled, flight, command))

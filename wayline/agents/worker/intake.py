@@ -9,9 +9,9 @@ from wayline.agents.worker.lane import Lane
 from wayline.core.claim import Claim, Trigger
 from wayline.core.limits import MIB
 from wayline.db import leases
-from wayline.db.arrays import Texts
 from wayline.db.database import Database, Session
 from wayline.engine.loops import Trouble, repeat
+from wayline.engine.registry import Registry
 from wayline.eventlog.inbox import Delivery
 
 OVERLOOKED_SECONDS = 2.0
@@ -22,7 +22,9 @@ _BYTES_AT_ONCE = 32 * MIB
 
 
 class Intake:
-    def __init__(self, db: Database, worker: str, lanes: dict[str, Lane], start: Callable[[Claim], None]) -> None:
+    def __init__(
+        self, db: Database, registry: Registry, worker: str, lanes: dict[str, Lane], start: Callable[[Claim], None]
+    ) -> None:
         self.wake = asyncio.Event()
         self.claiming = asyncio.Lock()
         """Held from before leases are taken until their steps have been started."""
@@ -32,6 +34,7 @@ class Intake:
         """How often a round has failed, perhaps after it had taken leases."""
         self.open = True
         self._db = db
+        self._registry = registry
         self._worker = worker
         self.lanes = lanes
         self._start = start
@@ -76,7 +79,7 @@ class Intake:
                 if now >= lane.search_at and lane.room > 0 and (lane.lag or not lane.inbox.waiting):
                     await self._rescue(lane, now)
                 elif lane.circuit.probes and lane.vacancies > 0 and not lane.agent.uses:
-                    await self.claim(await leases.least_tried(self._db, lane.agent.name))
+                    await self.claim(await leases.least_tried(self._db, lane.agent.name, lane.agent.version))
 
     def _take(self, lane: Lane) -> list[Delivery]:
         waiting, taken = lane.inbox.waiting, []
@@ -91,7 +94,9 @@ class Intake:
         patience, room = OVERLOOKED_SECONDS + 2 * lane.lag, lane.room
         lane.lag, lane.search_at = 0.0, now + _SEARCH_SECONDS
         triggers = []
-        for trigger in await leases.overlooked(self._db, lane.agent.name, patience, room, bool(lane.agent.uses)):
+        for trigger in await leases.overlooked(
+            self._db, lane.agent.name, patience, room, bool(lane.agent.uses), lane.agent.version
+        ):
             if self._budget > 0:
                 triggers.append(trigger)
                 self._budget -= trigger.size
@@ -112,13 +117,19 @@ class Intake:
             self._start(claim)
         return claims
 
+    @property
+    def versions(self) -> dict[str, int]:
+        """The newest version of each agent's input that this worker reads."""
+        return {name: lane.agent.version for name, lane in self.lanes.items()}
+
     def lease(self, db: Database | Session, triggers: list[Trigger], token: int, alone: bool) -> Awaitable[list[Claim]]:
-        return leases.claim(db, triggers, token, self._worker, Texts(self.lanes), alone)
+        return leases.claim(db, triggers, token, self._worker, self.versions, alone)
 
     async def furnish(self, claims: list[Claim], *, limited: bool) -> None:
         """Load what `ctx` needs. A step that has limits gets it only once it has those, so that it is fresh."""
-        agents = [lane.agent for lane in self.lanes.values()]
-        with_ctx = {agent.name for agent in agents if agent.signature.takes_ctx and bool(agent.uses) is limited}
+        agents = [lane.agent for lane in self.lanes.values() if bool(lane.agent.uses) is limited]
+        # A shadow may read the blackboard where the real agent does not.
+        with_ctx = {agent.name for agent in agents if agent.signature.takes_ctx or agent.name in self._registry.sampled}
         await self._trouble.outlast(lambda: leases.add_context(self._db, claims, with_ctx))
 
 

@@ -40,7 +40,7 @@ class Isolation:
         async with self._intake.claiming, self._gate.busy:
             if any(lane.alone for lane in lanes.values()):
                 return
-            waiting = await leases.suspects(engine.db, list(lanes))
+            waiting = await leases.suspects(engine.db, self._intake.versions)
             chosen = [s for s in waiting if self._worker in volunteers(engine.registry.workers, s.agent, waiting)]
             self._since = (self._since or time.monotonic()) if chosen else None
             for lane in lanes.values():

@@ -20,6 +20,7 @@ from wayline.agents.worker.host import WorkerHost
 from wayline.agents.worker.intake import Intake
 from wayline.agents.worker.isolation import Isolation
 from wayline.agents.worker.lane import Lane
+from wayline.agents.worker.trials import Trials
 from wayline.agents.worker.watchdog import Watchdog
 from wayline.core.claim import Claim
 from wayline.core.commands import Release, Settle
@@ -46,8 +47,9 @@ class Worker:
         self.engine = Engine(settings)
         self.lanes: dict[str, Lane] = {}
         self.host = WorkerHost(self.engine, {}, lambda claim, name: self.gate.lock(claim, name))
-        self.flights = Flights(self.engine.settler, self.host, self._judge, self._landed)
-        self.intake = Intake(self.engine.db, self.id, self.lanes, self._admit)
+        self.trials = Trials(self.engine, self.id, app, self.agents, self.host)
+        self.flights = Flights(self.engine.settler, self.host, self.trials, self._judge, self._landed)
+        self.intake = Intake(self.engine.db, self.engine.registry, self.id, self.lanes, self._admit)
         self.gate: Gate = Gate(self.engine, self.intake, self.flights, self._start)
         self.isolation = Isolation(self.engine, self.id, self.intake, self.gate, self.flights)
         self.watchdog = Watchdog(self.id, self.flights, settings.lease_seconds)
@@ -77,6 +79,8 @@ class Worker:
             tending = asyncio.create_task(loops.repeat(loops.Trouble("Watching the steps"), self._tend, _TICK))
             stack.push_async_callback(loops.stop, tending, asyncio.create_task(self._tick()))
             stack.push_async_callback(loops.stop, *map(asyncio.create_task, (self.gate.run(), self.isolation.run())))
+            stack.push_async_callback(self.trials.close)
+            stack.push_async_callback(loops.stop, asyncio.create_task(self.trials.run()))
             claiming = asyncio.create_task(self.intake.run())
             stack.push_async_callback(self._wind_down, claiming)
             await stack.enter_async_context(Feeds(engine).running(self.app, self.agents))
@@ -107,6 +111,7 @@ class Worker:
 
     async def _publish(self) -> None:
         await fleet.publish(self.engine.db, [agent.spec() for agent in self.agents.values()])
+        await self.engine.registry.refresh()
 
     def _report(self) -> dict[str, Load]:
         return {name: lane.load() for name, lane in self.lanes.items()}

@@ -122,6 +122,28 @@ CREATE TABLE breakers (
     cause bytea NOT NULL
 );
 
+CREATE TABLE routes (
+    id integer PRIMARY KEY,
+    source text NOT NULL,
+    routes bytea NOT NULL,
+    applied_at timestamptz NOT NULL,
+    applied_by text
+);
+
+CREATE TABLE trials (
+    key text COLLATE "C" PRIMARY KEY,
+    route text COLLATE "C" NOT NULL,
+    candidate text COLLATE "C" NOT NULL,
+    mode text COLLATE "C" NOT NULL,
+    state text COLLATE "C" NOT NULL DEFAULT 'waiting',
+    created_at timestamptz NOT NULL DEFAULT now(),
+    worker text,
+    agreed boolean,
+    figures double precision[],
+    data bytea
+);
+CREATE INDEX trials_waiting ON trials (candidate, created_at) WHERE state = 'waiting';
+
 CREATE TABLE workers (
     id text PRIMARY KEY,
     started_at timestamptz NOT NULL DEFAULT now(),
