@@ -36,10 +36,10 @@ async def until(condition, timeout=60):
 class Process:
     """A `wayline` command that keeps running."""
 
-    def __init__(self, arguments, env, log):
+    def __init__(self, arguments, env, log, python=sys.executable):
         self.log = log
         with log.open("w") as output:
-            command = [sys.executable, "-m", "wayline", *map(str, arguments)]
+            command = [python, "-m", "wayline", *map(str, arguments)]
             self.popen = subprocess.Popen(command, env=env, stdout=output, stderr=subprocess.STDOUT)
 
     async def says(self, pattern):

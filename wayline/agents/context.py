@@ -2,27 +2,35 @@
 
 import asyncio
 import inspect
+import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
+from decimal import Decimal
 from math import isfinite
-from typing import Any, Protocol, TypeVar, get_type_hints, overload
+from typing import Any, Protocol, TypeVar, overload
 
 from msgspec import Raw
 
 from wayline.agents.app import Lifespan
-from wayline.agents.contract import contract_for
+from wayline.agents.calls import Result, fingerprint
 from wayline.agents.lock import Lock
 from wayline.agents.state import State
+from wayline.core.chunks import CHUNK_BYTES, Chunk
 from wayline.core.claim import Claim
 from wayline.core.commands import Record
 from wayline.core.entries import Call
-from wayline.core.errors import Invalid
+from wayline.core.errors import Invalid, TooLarge
 from wayline.core.state import Usage
 from wayline.core.values import decode, digest, encode
 from wayline.encoding import to_json
 
 T = TypeVar("T")
+_counting = threading.Lock()
+"""A step may spend and emit from several threads."""
+_enclosing: ContextVar[str] = ContextVar("wayline_call", default="")
+"""The `once` call that is under way. Those inside it are skipped with it, so they must not be counted among others."""
 
 
 class Host(Protocol):
@@ -40,6 +48,9 @@ class Host(Protocol):
     def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:
         """Hold a lock for this run, and yield its fencing number."""
 
+    def emit(self, chunk: Chunk) -> None:
+        """Pass a chunk on without waiting. It may be called from any thread."""
+
     def in_thread(self, function: Callable[[], T]) -> Awaitable[T]:
         """Run blocking code, with the caller's context variables."""
 
@@ -54,11 +65,13 @@ class Context:
         self.stopping = False
         """True once nobody wants this run's outcome. A thread cannot be interrupted, so `def` agents check this."""
         self.spent: Usage | None = None
+        self.emitted = 0
         self.reported = ""
         self._claim = claim
         self._host = host
         self._loop = asyncio.get_running_loop()
         self._occurrences: Counter[str] = Counter()
+        self._raised: set[str] = set()
         self._keyed: dict[str, asyncio.Lock] = {}
 
     def use(self, lifespan: Lifespan[T]) -> T:
@@ -83,13 +96,29 @@ class Context:
         """Say how far a loop has got. A chain whose progress stands still is stopped as a livelock."""
         self.reported = digest(to_json(value, "ctx.progress"))[:12]
 
-    def spend(self, *, tokens: int = 0, cost: float = 0.0) -> None:
-        """Add to the task's usage. It counts whether or not this attempt succeeds."""
-        if type(tokens) is not int or not 0 <= tokens < 2**53 or not isfinite(cost) or cost < 0:
+    def emit(self, chunk: Any) -> None:
+        """Stream a JSON value to whoever follows the task now. It never waits, and nothing is stored."""
+        data = to_json(chunk, "The chunk of ctx.emit")
+        if len(data) > CHUNK_BYTES:
+            raise TooLarge(f"ctx.emit got {len(data):,} bytes, over the limit of {CHUNK_BYTES:,}. Emit smaller pieces.")
+        with _counting:
+            if not self.stopping:
+                self.emitted += 1
+                run = self._claim.step.run
+                self._host.emit(Chunk(self.task_id, self.step, self.agent, self.attempt, run, self.emitted, data))
+
+    def spend(self, *, tokens: int = 0, cost: float | Decimal = 0.0) -> None:
+        """Add to the task's usage, whether or not this attempt succeeds.
+
+        Call it inside the function given to `once`, so that a result that is not paid for again is not counted again.
+        """
+        is_cost = isinstance(cost, int | float | Decimal) and isfinite(cost) and 0 <= cost < 2**53
+        if type(tokens) is not int or not 0 <= tokens < 2**53 or not is_cost:
             raise Invalid(
                 f"ctx.spend got tokens={tokens!r}, cost={cost!r}. Give an int and a number, neither negative."
             )
-        self.spent = (self.spent or Usage()).plus(Usage(tokens, float(cost)))
+        with _counting:
+            self.spent = (self.spent or Usage()).plus(Usage(tokens, float(cost)))
 
     def idempotency_key(self, name: str) -> str:
         """A key for an outside effect, which is the same on every attempt of this step and differs for any other."""
@@ -111,33 +140,45 @@ class Context:
         A call is matched by name, arguments and occurrence; with `key`, by name and key, for the whole task.
         The result is restored with the type `returns`, by default `fn`'s return annotation.
         """
-        field = f"The result of once({name!r})"
-        annotation = _returned_by(fn) if returns is None else returns
-        contract = None if annotation is Any else contract_for(annotation, field)
+        if type(name) is not str or not callable(fn):
+            raise Invalid(f"ctx.once got {name!r} and {fn!r}. Write ctx.once(name, fn, *args), and do not call fn.")
+        if not name.isascii():
+            to_json(name, "The name of once")
+        result = Result(name, fn, (*args, *kw.values()), returns)
 
         async def call(step: int, id: str) -> Raw:
-            value = await self._call(fn, args, kw)
-            data = contract.dump(value) if contract else to_json(value, field, typed=False)
+            outer = _enclosing.set(id)
+            try:
+                data = result.dump(await self._call(fn, args, kw))
+            except BaseException:
+                # The call that tries this one again takes its place, and so is the one that a later attempt finds.
+                self._raised.add(id)
+                raise
+            finally:
+                _enclosing.reset(outer)
             await self._host.record(self.record(Call(step, id, name, data)))
             return data
 
         if key is None:
-            identity = digest(to_json([name, args, sorted(kw.items())], f"An argument of once({name!r})"))
-            self._occurrences[identity] += 1
-            id = f"{identity}.{self._occurrences[identity]}"
-            data = self._claim.calls.get(id) or await call(self.step, id)
-        else:
-            id = digest(to_json([name, key], f"The key of once({name!r})"))
-            async with self._keyed.setdefault(id, asyncio.Lock()):
-                if (found := await self._host.recall(self.task_id, id)) is None:
-                    own = await call(0, id)
-                    # A parallel step may have recorded first, and then its result is the one.
-                    found = await self._host.recall(self.task_id, id) or own
-            data = found
-        return contract.load(data) if contract else decode(data)
+            id = self._occurrence(fingerprint([_enclosing.get(), name, args, kw]))
+            return result.load(self._claim.calls.get(id) or await call(self.step, id))
+        id = fingerprint([name, decode(to_json(key, f"The key of once({name!r})"))])
+        async with self._keyed.setdefault(id, asyncio.Lock()):
+            if (found := await self._host.recall(self.task_id, id)) is None:
+                own = await call(0, id)
+                # A parallel step may have recorded first, and then its result is the one.
+                found = await self._host.recall(self.task_id, id) or own
+        return result.load(found)
 
     def record(self, call: Call | None = None) -> Record:
         return Record(self.step, self._claim.token, self.spent, call=call, task=self.task_id)
+
+    def _occurrence(self, identity: str) -> str:
+        if id := min((id for id in self._raised if id.startswith(identity)), default=""):
+            self._raised.remove(id)
+            return id
+        self._occurrences[identity] += 1
+        return f"{identity}.{self._occurrences[identity]}"
 
     async def _call(self, fn: Callable[..., Any], args: tuple[Any, ...], kw: dict[str, Any]) -> Any:
         if self.stopping:
@@ -146,10 +187,3 @@ class Context:
             fn(*args, **kw) if inspect.iscoroutinefunction(fn) else await self._host.in_thread(lambda: fn(*args, **kw))
         )
         return await value if inspect.isawaitable(value) else value
-
-
-def _returned_by(fn: Callable[..., Any]) -> Any:
-    try:
-        return get_type_hints(getattr(fn, "func", fn), include_extras=True).get("return", Any)
-    except (NameError, TypeError):
-        return Any

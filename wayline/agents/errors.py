@@ -9,11 +9,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from wayline.agents.providers import verdict_on
 from wayline.core.errors import Invalid, Refused, shorten
 from wayline.core.limits import check_seconds
 from wayline.core.state import FailureKind, Fault
 
 ErrorKind = Literal["transient", "business", "critical"]
+FREE_THROTTLES = 20
+"""After a step has waited this many times, a rate limit costs attempts, so that one that never lifts fails the step."""
 
 
 class Fail(Exception):
@@ -72,7 +75,8 @@ class RetryPolicy:
         return wait * random.uniform(1 - self.jitter, 1 + self.jitter)
 
 
-def classify(error: BaseException, classifiers: Sequence[Classifier]) -> ErrorKind | Retry:
+def classify(error: BaseException, classifiers: Sequence[Classifier], run: int = 0) -> ErrorKind | Retry:
+    """`run` counts the times that the step was put back, which is twice for each wait."""
     if isinstance(error, Retry):
         return error
     if isinstance(error, Fail | Refused):
@@ -82,8 +86,16 @@ def classify(error: BaseException, classifiers: Sequence[Classifier]) -> ErrorKi
     for classifier in classifiers:
         if kind := classifier(error):
             return kind
+    if verdict := verdict_on(error):
+        if verdict.kind != "throttled":
+            return verdict.kind
+        if (waits := run // 2) >= FREE_THROTTLES:
+            return "transient"
+        wait = verdict.wait or min(2.0**waits, 30.0)
+        # Steps that were refused together would otherwise all come back together.
+        return Retry(f"the provider's rate limit: {error}", after=wait * random.uniform(1, 1.2))
     if isinstance(error, BaseExceptionGroup):
-        kinds = [classify(inner, classifiers) for inner in error.exceptions]
+        kinds = [classify(inner, classifiers, run) for inner in error.exceptions]
         return "critical" if "critical" in kinds else "business" if "business" in kinds else kinds[0]
     return "critical" if isinstance(error, PermissionError) else "transient"
 

@@ -9,6 +9,7 @@ from wayline.agents.app import App
 from wayline.agents.context import Context, Host
 from wayline.agents.errors import Retry, classify, fault_of, storable
 from wayline.agents.outcomes import unreturned
+from wayline.agents.providers import verdict_on
 from wayline.core.claim import Claim
 from wayline.core.commands import Gather, Handoff, Plan, Release, Settle, Value
 from wayline.core.errors import Invalid
@@ -58,12 +59,14 @@ class Run:
     def failed(self, error: BaseException) -> Settle:
         self.error = error
         try:
-            kind = classify(error, self.app.classifiers)
+            kind = classify(error, self.app.classifiers, self.claim.step.run)
         except Exception as broken:
             error, kind = broken, "business"
         if isinstance(kind, Retry):
             return self._settle(retry_in=kind.after, note=storable(str(kind), 200))
         retry_in = self.agent.retry.delay(self.claim.step.attempt) if kind == "transient" else None
+        if retry_in is not None and (verdict := verdict_on(error)):
+            retry_in = max(retry_in, verdict.wait)
         return self._settle(fault=fault_of(error, kind), retry_in=retry_in)
 
     def timed_out(self) -> Settle:
@@ -75,8 +78,8 @@ class Run:
 
     def released(self) -> Release:
         claim = self.claim
-        spent = self.ctx.spent if self.ctx else None
-        return Release(claim.step.number, claim.token, spent, cause=self.cause, task=claim.task)
+        spent, chunks = (self.ctx.spent, self.ctx.emitted) if self.ctx else (None, 0)
+        return Release(claim.step.number, claim.token, spent, chunks=chunks, cause=self.cause, task=claim.task)
 
     def needs(self) -> list[Resource]:
         """The limits that it must have before it starts. Raises if its input gives no key."""
@@ -118,7 +121,7 @@ class Run:
         settle = Settle(claim.step.number, claim.token, None, claim.step.parent, task=claim.task, **outcome)
         settle.limits = self.app.limits
         if ctx:
-            settle.spent, settle.reads = ctx.spent, dict(ctx.state.reads)
+            settle.spent, settle.reads, settle.chunks = ctx.spent, dict(ctx.state.reads), ctx.emitted
         return settle
 
 

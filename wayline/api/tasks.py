@@ -42,6 +42,8 @@ async def get_task(request: Request, id: str, wait: Wait = 0) -> Response:
         views = await api.read([check_id(id)])
         if wait and views[id].status == "running":
             views = await api.wait(watch, wait)
+    if not wait:
+        views[id].forks = await reads.forks(api.engine.db, id)
     return reply(views[id])
 
 

@@ -98,9 +98,10 @@ class AsyncClient:
         return read_tasks(await self.transport.call("GET", "tasks", query={**which, "limit": limit, "cursor": cursor}))
 
     async def events(self, id: Id, *, after: int = 0, follow: bool = False) -> AsyncGenerator[dict[str, Any]]:
-        """The task's events after seq `after`. With `follow`, also those to come, until the task ends."""
+        """The task's events after seq `after`. With `follow`, also those to come and its chunks, until it ends."""
         path = ("tasks", check_id(id), "events")
         patience = Patience(self.transport.patience)
+        newest: dict[tuple[int, int], int] = {}
         while follow:
             try:
                 async with self.transport.open("GET", *path, query={"after": after}, accept="text/event-stream") as sse:
@@ -110,8 +111,10 @@ class AsyncClient:
                             if line == b"event: end":
                                 return
                             if line.startswith(b"data: "):
-                                yield (event := decode(line[6:]))
-                                after = event.get("seq", after)
+                                item = decode(line[6:])
+                                after = item.get("seq", after)
+                                if "seq" in item or _is_new(item, newest):
+                                    yield item
             except Unavailable as error:
                 await patience.pause(error)
         while True:
@@ -204,6 +207,15 @@ def _batch(tasks: Iterable[Mapping[str, Any]]) -> dict[str, list[Raw]]:
             raise Invalid(f'tasks[{index}] is not a task. Give it as {{"agent": ..., "input": ...}}.')
         bodies.append(_submission(task["agent"], task["input"], task))
     return {"tasks": bodies}
+
+
+def _is_new(chunk: dict[str, Any], newest: dict[tuple[int, int], int]) -> bool:
+    """A stream that is resumed repeats the chunks since its last event."""
+    run = chunk["step"], chunk["run"]
+    if chunk["index"] <= newest.get(run, 0):
+        return False
+    newest[run] = chunk["index"]
+    return True
 
 
 def _submission(agent: str | Named, input: Any, options: Mapping[str, Any]) -> Raw:

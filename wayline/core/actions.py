@@ -45,10 +45,10 @@ def fork(task: Task, command: Fork, env: Env) -> Draft | None:
         source.head.budget,
         Origin(source.head.id, command.step),
     )
+    event.numbered = source.head.steps, source.head.joins
     draft.books = replace(source.head.books, active=0, open=0, pause="")
-    for group in source.entries.keys() - {
-        call_group(s.number) for s in source.open_steps() if s is chosen or s.dropped
-    }:
+    forgotten = {call_group(step.number) for step in source.open_steps() if step is chosen or step.dropped}
+    for group in sorted(source.entries.keys() - forgotten):
         for entry in source.group(group):
             draft.put(replace(entry, version=1) if isinstance(entry, Cell) else entry)
     for step in source.open_steps():

@@ -18,6 +18,8 @@ def apply(task: Task, event: Event) -> Task:
     if event.seq == 1:
         head.agent, head.request, head.created_at = event.agent, event.request, event.at
         head.traceparent, head.origin = event.traceparent, event.origin
+        if event.numbered:
+            head.steps, head.joins = event.numbered
     head.seq, head.updated_at = event.seq, event.at
     if event.started_at is not None and event.queued_at is not None:
         head.queued_seconds += event.started_at - event.queued_at

@@ -92,6 +92,7 @@ class Leased(Command):
     spent: Usage | None = None
     parent: int = 0
     """The step's join, if known: loading it with the step saves a read."""
+    chunks: int = 0
 
 
 class Settle(Leased, kw_only=True):

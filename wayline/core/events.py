@@ -55,6 +55,9 @@ class Event(Struct, omit_defaults=True, gc=False):
     step: int = 0
     agent: str = ""
     attempt: int = 0
+    run: int = 0
+    chunks: int = 0
+    """How many chunks the run had emitted when it ended."""
     queued_at: float | None = None
     started_at: float | None = None
     value: Raw = NOTHING
@@ -62,6 +65,8 @@ class Event(Struct, omit_defaults=True, gc=False):
     usage: Usage | None = None
     request: str = ""
     origin: Origin | None = None
+    numbered: tuple[int, int] | None = None
+    """For a fork: how many steps and joins its source had, since the blackboard names its writers by them."""
     budget: Budget | None = None
     opened: list[Step] = []
     changed: list[Step] = []

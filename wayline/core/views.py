@@ -76,6 +76,8 @@ class TaskView(Struct, gc=False):
     budget: BudgetView | None = None
     origin: OriginView | None = None
     trace_id: str | None = None
+    forks: list[str] | None = None
+    """The ids of its newest forks. Only a plain `get` looks for them."""
 
 
 class TaskList(Struct):

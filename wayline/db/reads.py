@@ -20,6 +20,7 @@ _HEADS = f"""
 """
 _STATUSES = "SELECT id, status FROM {schema}.tasks WHERE id = ANY($1) AND status <> 'deleted'"
 _PROGRESS = "SELECT status, seq FROM {schema}.tasks WHERE id = $1::text AND status <> 'deleted'"
+_DERIVED = "SELECT data FROM {schema}.tasks WHERE origin = $1::text ORDER BY created_at DESC LIMIT 100"
 _STEP = f"key, data, CASE WHEN state = 'asking' THEN payload END, {LEASE_COLUMNS}"
 _OTHER = "NULL::int8, NULL::text, NULL::float8"
 # One statement, so that all of a task is from one moment.
@@ -76,6 +77,12 @@ async def statuses(db: Database, ids: Iterable[str]) -> dict[str, str]:
 async def progress(db: Database, id: str) -> tuple[str, int] | None:
     """A task's status and seq."""
     return next(iter(await db.fetch(_PROGRESS, id)), None)
+
+
+async def forks(db: Database, id: str) -> list[str]:
+    """The newest tasks that were forked from one. The link is theirs alone, so that the source stays untouched."""
+    heads = (read_task(data, None, db.cipher).head for (data,) in await db.fetch(_DERIVED, id))
+    return [head.id for head in heads if head.origin and not head.origin.seq]
 
 
 async def newest(

@@ -9,6 +9,7 @@ from typing import Any
 from wayline.core.task import Task
 from wayline.db import reads
 from wayline.engine import loops
+from wayline.engine.chunks import Feeds
 from wayline.engine.engine import Engine
 from wayline.eventlog.tail import Tail, changed_tasks
 from wayline.eventlog.topics import TIMEOUT
@@ -37,6 +38,7 @@ class Watch:
 class Watcher:
     def __init__(self, engine: Engine) -> None:
         self.closing = False
+        self.feeds = Feeds(engine.db.cipher)
         self._engine = engine
         self._watches: dict[str, list[Watch]] = {}
         self._followers: dict[str, list[asyncio.Event]] = {}
@@ -47,14 +49,15 @@ class Watcher:
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Watcher"]:
         tail = Tail(self._engine.cluster, self._engine.cluster.log, self._arrived)
+        chunks = Tail(self._engine.cluster, self._engine.cluster.chunks, self.feeds.arrived)
         reader = loops.repeat(loops.Trouble("Answering waiting clients"), self._read_due)
         work = [asyncio.create_task(reader), asyncio.create_task(self._poll())]
         try:
-            await asyncio.to_thread(tail.ready.wait, TIMEOUT)
+            await asyncio.gather(*(asyncio.to_thread(each.ready.wait, TIMEOUT) for each in (tail, chunks)))
             yield self
         finally:
             await loops.stop(*work)
-            await asyncio.to_thread(tail.close)
+            await asyncio.gather(asyncio.to_thread(tail.close), asyncio.to_thread(chunks.close))
 
     @contextmanager
     def watch(self, ids: Iterable[str]) -> Iterator[Watch]:
@@ -74,14 +77,15 @@ class Watcher:
             _remove(self._watches, id, watch)
 
     @contextmanager
-    def follow(self, id: str) -> Iterator[asyncio.Event]:
-        """An event that is set whenever the log shows a change of the task."""
-        changed = asyncio.Event()
-        self._followers.setdefault(id, []).append(changed)
+    def follow(self, id: str, *also: asyncio.Event) -> Iterator[asyncio.Event]:
+        """An event that is set, along with those in `also`, whenever the log shows a change of the task."""
+        events = [asyncio.Event(), *also]
+        self._followers.setdefault(id, []).extend(events)
         try:
-            yield changed
+            yield events[0]
         finally:
-            _remove(self._followers, id, changed)
+            for event in events:
+                _remove(self._followers, id, event)
 
     def check(self, ids: Iterable[str]) -> None:
         self._due.update(ids)
@@ -115,6 +119,7 @@ class Watcher:
             await asyncio.sleep(POLL_SECONDS * (1 + len(older) / 5000))
             self.check(older & self._watches.keys())
             older = set(self._watches)
+            self.feeds.expire()
 
     async def _read_due(self) -> None:
         await self._wake.wait()

@@ -31,6 +31,7 @@ class Cluster:
         self.settings = settings
         self.log = f"{settings.namespace}.events"
         self.dead_letters = f"{settings.namespace}.dead-letters"
+        self.chunks = f"{settings.namespace}.chunks"
         self.troubles = 0
         """How often a connection has failed. What was assumed of the log before is then in doubt."""
         self._last_trouble = ""

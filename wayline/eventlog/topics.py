@@ -26,6 +26,8 @@ def needed(cluster: Cluster, agents: Iterable[str] = ()) -> list[Topic]:
     return [
         Topic(cluster.log, {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}),
         Topic(cluster.dead_letters, {"retention.ms": str(30 * _DAY_MS)}),
+        # Kafka expires only whole segments, so short ones are part of a short retention.
+        Topic(cluster.chunks, {"retention.ms": "600000", "segment.ms": "600000"}),
         *(Topic(cluster.inbox(agent), {"retention.ms": str(7 * _DAY_MS)}) for agent in agents),
     ]
 

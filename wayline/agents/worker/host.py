@@ -11,11 +11,14 @@ from msgspec import Raw
 
 from wayline.agents.app import Lifespan
 from wayline.agents.runner import Run, current
+from wayline.core.chunks import Chunk
 from wayline.core.claim import Claim
 from wayline.core.commands import Record
+from wayline.core.values import encode
 from wayline.db import leases
 from wayline.engine.engine import Engine
 from wayline.engine.loops import Trouble
+from wayline.eventlog.chunks import ChunkSender
 
 T = TypeVar("T")
 Locker = Callable[[Claim, str], AbstractAsyncContextManager[int]]
@@ -28,6 +31,7 @@ class WorkerHost:
         self.resources = resources
         self.threads: dict[Run | None, set[Future[Any]]] = {}
         """The blocking calls that each run has under way. They cannot be interrupted, and may outlive it."""
+        self.chunks = ChunkSender(engine.cluster)
         self._engine = engine
         self._trouble = Trouble("Reading recorded calls")
         # Agents' concurrency bounds the threads. A bound here would let threads that hang starve every other step.
@@ -43,6 +47,9 @@ class WorkerHost:
 
     def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:
         return self._lock(claim, name)
+
+    def emit(self, chunk: Chunk) -> None:
+        self.chunks.send(chunk.task, self._engine.db.cipher.seal(encode(chunk)))
 
     def in_thread(self, function: Callable[[], T]) -> Awaitable[T]:
         loop, run = asyncio.get_running_loop(), current.get()

@@ -71,6 +71,8 @@ class Worker:
             self.host.resources.update(await stack.enter_async_context(self.app.started()))
             stack.callback(self.host.close)
             await asyncio.to_thread(topics.ensure, engine.cluster, topics.needed(engine.cluster, self.agents))
+            await asyncio.to_thread(self.host.chunks.connect)
+            stack.push_async_callback(asyncio.to_thread, self.host.chunks.close)
             await self._open_lanes(stack)
             await self.heartbeat.beat(engine.db)
             await self._publish()
