@@ -91,14 +91,10 @@ async def test_an_sdk_method_is_given_to_once_as_it_is(attempts, endpoint, metho
 async def test_a_parsed_reply_comes_back_as_its_model(attempts, endpoint):
     endpoint.script = lambda body: '{"ok": true}'
 
-    async def body(ctx):
-        gpt = await ctx.once("gpt", openai.AsyncOpenAI().chat.completions.parse, **HELLO, response_format=Review)
-        parse = anthropic.AsyncAnthropic().messages.parse
-        claude = await ctx.once("claude", parse, **HELLO, max_tokens=9, output_format=Review)
-        return gpt.choices[0].message.parsed, claude.parsed_output
-
-    task, results = await attempts(body)
-    assert (task.error, results, len(endpoint.requests)) == (None, [(Review(ok=True),) * 2] * 2, 2)
+    parse = openai.AsyncOpenAI().chat.completions.parse
+    _, replies = await attempts(lambda ctx: ctx.once("review", parse, **HELLO, response_format=Review))
+    assert [reply.choices[0].message.parsed for reply in replies] == [Review(ok=True)] * 2
+    assert len(endpoint.requests) == 1
 
 
 def test_a_reply_that_strays_from_the_sdks_types_is_kept():
@@ -113,6 +109,7 @@ def test_a_reply_that_strays_from_the_sdks_types_is_kept():
     [
         (lambda ctx: ctx.once("a", openai.AsyncOpenAI().chat.completions.create, **HELLO, stream=True), "reads it"),
         (lambda ctx: ctx.once("a", lambda: Review(ok=True)), "returns=Review"),
+        (lambda ctx: ctx.once("a", anthropic.Anthropic().messages.parse, output_format=Review), "parsed_output itself"),
         (lambda ctx: ctx.once("a", "a result"), "do not call fn"),
     ],
 )

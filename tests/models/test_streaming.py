@@ -15,6 +15,7 @@ from wayline.core.chunks import Chunk
 from wayline.core.values import encode
 from wayline.db.cipher import Cipher
 from wayline.engine import chunks
+from wayline.testing import Kit
 
 app = App()
 gates = defaultdict(asyncio.Event)
@@ -125,6 +126,11 @@ async def test_chunks_are_encrypted_stay_off_the_log_and_reach_every_api(servers
         assert len(await asyncio.to_thread(stack.records)) == 2
         records = await asyncio.to_thread(stack.records, "chunks")
         assert [record.value()[:9] for record in records] == [b"aes256gcm"] * 2
+
+
+def test_the_kit_keeps_chunks():
+    with Kit(app) as kit:
+        assert kit.chunks(kit.run("counter", 2).id) == [0, 1, {"text": "two\nlines"}]
 
 
 async def test_memory_is_bounded_however_far_behind_a_reader_is(monkeypatch):

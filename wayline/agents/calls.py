@@ -61,6 +61,11 @@ class Result:
         self._contract = None if returns is Any else contract_for(returns, self._field)
         from_sdk = isinstance(returns, type) and any(base.__module__.startswith(_SDKS) for base in returns.__mro__)
         self._sdk_model: Any = returns if from_sdk else None
+        if from_sdk and hasattr(returns, "parsed_output"):
+            raise Invalid(
+                f"{self._field} would lose its parsed_output, which the SDK does not serialise. "
+                "Give once a function that returns the parsed_output itself."
+            )
 
     def dump(self, value: Any) -> Raw:
         if hasattr(value, "__aiter__") or isinstance(value, Iterator):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Raw
 
 from wayline.agents.app import Lifespan
+from wayline.core.chunks import Chunk
 from wayline.core.claim import Claim
 from wayline.core.commands import Record
 from wayline.core.entries import call_group
@@ -21,6 +22,7 @@ class KitHost:
     def __init__(self, store: Store) -> None:
         self.namespace = "kit"
         self.resources: dict[Lifespan[Any], Any] = {}
+        self.chunks: list[Chunk] = []
         self._store = store
         self._locks: dict[str, asyncio.Lock] = {}
         self._fences = count(1)
@@ -37,6 +39,9 @@ class KitHost:
         """A deadlock is not broken here: its steps time out."""
         async with self._locks.setdefault(name, asyncio.Lock()):
             yield next(self._fences)
+
+    def emit(self, chunk: Chunk) -> None:
+        self.chunks.append(chunk)
 
     async def in_thread(self, function: Callable[[], T]) -> T:
         def call() -> T:

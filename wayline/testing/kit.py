@@ -138,6 +138,10 @@ class Kit:
     def events(self, id: Id, *, after: int = 0) -> Iterator[dict[str, Any]]:
         return map(decode, self._history(id)[after:])
 
+    def chunks(self, id: Id) -> list[Any]:
+        """What the task's steps have emitted, on every attempt, in order."""
+        return [decode(chunk.chunk) for chunk in self._world.host.chunks if chunk.task == check_id(id)]
+
     def route(self, id: Id) -> list[str]:
         """The agents whose steps have settled, in that order."""
         return [event["agent"] for event in self.events(id) if event["type"] == "step_settled"]

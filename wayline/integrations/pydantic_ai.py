@@ -1,0 +1,174 @@
+"""Pydantic AI agents as Wayline agents: recorded, streamed and counted, with approvals as questions."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Unpack
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter
+
+from wayline.agents.agent import Agent
+from wayline.agents.app import AgentOptions, App
+from wayline.agents.context import Context
+from wayline.agents.outcomes import ask, gather
+from wayline.core.errors import Invalid, WaylineError
+from wayline.core.values import encode
+
+try:
+    from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition
+    from pydantic_ai import messages as ai
+    from pydantic_ai.agent import AbstractAgent
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.models import Model, ModelRequestParameters
+    from pydantic_ai.models.wrapper import WrapperModel
+    from pydantic_ai.settings import ModelSettings
+except ImportError:
+    raise WaylineError('This needs Pydantic AI. In Wayline\'s folder, run `pip install ".[pydantic-ai]"`.') from None
+
+_MESSAGES = ai.ModelMessagesTypeAdapter
+_TOOL_RESULTS = TypeAdapter(list[ai.ToolReturn], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+
+
+@dataclass
+class Recorded(AbstractCapability[Any]):
+    """For `agent.run(..., capabilities=[Recorded(ctx)])` inside a step.
+
+    Each model request and tool call goes through `ctx.once`, text goes to `ctx.emit`, and usage to `ctx.spend`.
+    """
+
+    step: Context
+    stream: bool = True
+    agent_name: str | None = None
+
+    async def for_run(self, ctx: RunContext[Any]) -> "Recorded":
+        return replace(self, agent_name=ctx.agent.name if ctx.agent else None)
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return _RecordedModel(model, self)
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ai.ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
+    ) -> Any:
+        async def execute(*_: Any) -> Any:
+            value = await handler(args)
+            result = value if isinstance(value, ai.ToolReturn) else ai.ToolReturn(value)
+            return _TOOL_RESULTS.dump_python([result], mode="json", by_alias=True)
+
+        stored = await self.step.once(f"tool {call.tool_name}", execute, call.tool_call_id, call.args)
+        return _TOOL_RESULTS.validate_json(encode(stored))[0]
+
+
+class _RecordedModel(WrapperModel):
+    def __init__(self, wrapped: Model, recorded: Recorded) -> None:
+        super().__init__(wrapped)
+        self._recorded = recorded
+
+    async def request(
+        self, messages: list[ai.ModelMessage], model_settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> ai.ModelResponse:
+        ctx = self._recorded.step
+
+        async def send(*_: Any) -> Any:
+            if self._recorded.stream:
+                response = await self._stream(messages, model_settings, parameters)
+            else:
+                _spend(ctx, response := await self.wrapped.request(messages, model_settings, parameters))
+            return _MESSAGES.dump_python([response], mode="json")
+
+        stored = await ctx.once(f"model {self.model_name}", send, self._recorded.agent_name, list(_gist(messages)))
+        [response] = _MESSAGES.validate_json(encode(stored))
+        assert isinstance(response, ai.ModelResponse)
+        return response
+
+    async def _stream(self, *request: Any) -> ai.ModelResponse:
+        ctx = self._recorded.step
+        async with self.wrapped.request_stream(*request) as stream:
+            try:
+                async for event in stream:
+                    match event:
+                        case (
+                            ai.PartStartEvent(part=ai.TextPart(content=text))
+                            | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text))
+                        ) if text:
+                            ctx.emit(text)
+            finally:
+                # A stream that breaks is paid for as far as it got.
+                _spend(ctx, stream.get())
+        return stream.get()
+
+
+def _gist(messages: list[ai.ModelMessage]) -> Iterator[Any]:
+    """What tells one request from another. Times and instructions are left out: they may differ on each attempt."""
+    for message in messages:
+        for part in message.parts:
+            said = part.content if isinstance(part, ai.UserPromptPart | ai.TextPart) else None
+            yield part.part_kind, said, getattr(part, "tool_name", None) and getattr(part, "tool_call_id", None)
+
+
+def _spend(ctx: Context, response: ai.ModelResponse) -> None:
+    cost = response.usage.cost
+    if cost is None and response.model_name:
+        # A model with no known price, such as a local one, counts in tokens alone.
+        with suppress(LookupError):
+            cost = response.cost().total_price
+    ctx.spend(tokens=response.usage.total_tokens, cost=cost or Decimal())
+
+
+class _Paused(BaseModel):
+    """A run that waits for people."""
+
+    messages: list[Any]
+    approvals: list[str]
+
+
+def as_agent(
+    app: App,
+    agent: AbstractAgent[Any, Any],
+    *,
+    deps: Callable[[Context], Any] = lambda ctx: ctx,
+    stream: bool = True,
+    **options: Unpack[AgentOptions],
+) -> Agent[Any]:
+    """Add a Pydantic AI agent to the app. Its input is the prompt, sent as JSON unless it is a string.
+
+    A tool call that needs approval becomes a question, and the run then goes on in the agent `<name>_resumed`.
+    `deps` makes the run's dependencies from the step's context, which by default they are.
+    """
+    if not (name := options.pop("name", None) or agent.name):
+        raise Invalid("The Pydantic AI agent has no name. Pass name= to it or to as_agent.")
+    # Pydantic AI lets no run change the output type of an agent with validators, so such an agent must allow for it.
+    outputs = None if getattr(agent, "_output_validators", None) else [agent.output_type, DeferredToolRequests]
+
+    async def run(ctx: Context, **start: Any) -> Any:
+        result = await agent.run(**start, deps=deps(ctx), output_type=outputs, capabilities=[Recorded(ctx, stream)])
+        if not isinstance(pending := result.output, DeferredToolRequests):
+            return result.output
+        questions = {
+            call.tool_call_id: ask({"tool": call.tool_name, "arguments": call.args_as_dict()}, answer=answer)
+            for calls, answer in ((pending.approvals, bool), (pending.calls, Any))
+            for call in calls
+        }
+        messages = _MESSAGES.dump_python(result.all_messages(), mode="json")
+        kept = _Paused(messages=messages, approvals=[call.tool_call_id for call in pending.approvals])
+        return gather(questions, then=resumed, keep=kept)
+
+    async def begin(prompt: Any, ctx: Context) -> Any:
+        return await run(ctx, user_prompt=prompt if isinstance(prompt, str) else encode(prompt).decode())
+
+    async def resume(answers: dict[str, Any], ctx: Context, kept: _Paused) -> Any:
+        """Go on with a run once its tool calls have been approved, refused or answered."""
+        results = DeferredToolResults()
+        for id, answer in answers.items():
+            if id in kept.approvals:
+                results.approvals[id] = answer
+            else:
+                results.calls[id] = answer
+        history = _MESSAGES.validate_json(encode(kept.messages))
+        return await run(ctx, message_history=history, deferred_tool_results=results)
+
+    begin.__doc__ = agent.description
+    options["name"] = f"{name}_resumed"
+    resumed = app.agent(resume, **options)
+    options["name"] = name
+    return app.agent(begin, **options)
