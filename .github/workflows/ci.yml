@@ -40,6 +40,12 @@ jobs:
             sleep 1
           done
           exit 1
+      - name: A task runs through the demo's agents
+        timeout-minutes: 2
+        run: |
+          docker compose exec -T api wayline submit review 'eval(input())' --id smoke --wait > verdict.json
+          jq --exit-status '.verdict == "changes requested" and .findings[0].rule == "S307"' verdict.json
+          docker compose exec -T api wayline status smoke
       - name: Nothing of ours runs as root
         run: test "$(docker compose exec -T api id -u)" != 0
       - if: failure()

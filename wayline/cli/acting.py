@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from wayline.cli import output
-from wayline.cli.inputs import Moment, read_value, text_option
+from wayline.cli.inputs import amount, read_value, text_option, time_ago
 from wayline.cli.output import count, say
 from wayline.cli.reading import matching
 from wayline.cli.results import report, wait_option
@@ -73,7 +73,7 @@ def cancel(id: str, as_json: bool) -> None:
 @click.argument("id", required=False)
 @click.option("--all", "everything", is_flag=True, help="Every failed task.")
 @click.option("--agent", help="Failed tasks that were submitted to this agent, or failed in it.")
-@click.option("--since", type=Moment(), help="Tasks that failed since then, such as 2h or 2030-01-31.")
+@click.option("--since", type=time_ago, metavar="TIME", help="Tasks that failed since then, such as 2h or 2030-01-31.")
 @click.option("--error", metavar="TEXT", help="Failed tasks with this in their error's type or message, in any case.")
 @click.option("--dry-run", is_flag=True, help="List the tasks that match, and retry none.")
 @wait_option
@@ -138,7 +138,7 @@ def fork(
 @click.command()
 @click.argument("id")
 @click.option("--tokens", "--max-tokens", type=click.IntRange(0), help="The limit on tokens, those used included.")
-@click.option("--cost", "--max-cost", type=click.FloatRange(0), help="The limit on cost, what is spent included.")
+@click.option("--cost", "--max-cost", type=amount, help="The limit on cost, what is spent included.")
 @click.option("--lift", is_flag=True, help="Lift the limits that are not given.")
 @output.json_option
 def budget(id: str, tokens: int | None, cost: float | None, lift: bool, as_json: bool) -> None:
@@ -149,7 +149,7 @@ def budget(id: str, tokens: int | None, cost: float | None, lift: bool, as_json:
             if task.budget and not lift:
                 tokens = task.budget.tokens if tokens is None else tokens
                 cost = task.budget.cost if cost is None else cost
-            task = api.set_budget(id, tokens=tokens, cost=output.finite(cost, "--cost"))
+            task = api.set_budget(id, tokens=tokens, cost=cost)
     report(task, wait=False, as_json=as_json)
     if not as_json:
         limits = (task.budget.tokens, task.budget.cost) if task.budget else (None, None)

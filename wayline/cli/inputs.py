@@ -2,13 +2,14 @@
 
 import io
 import json
+import math
 import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
@@ -100,29 +101,31 @@ def _seconds(value: str) -> float | None:
     return seconds if seconds is not None and seconds <= SECONDS else None
 
 
-class Duration(click.ParamType[float]):
-    """Gives seconds."""
+def duration(value: str) -> float:
+    """The type of an option that is a length of time. It gives seconds."""
+    if (seconds := _seconds(value)) is None:
+        raise click.BadParameter(f"{value!r} is not a length of time. Write it like 30s, 5m, 2h or 1d.")
+    return seconds
 
-    name = "duration"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if (seconds := _seconds(str(value))) is None:
-            self.fail(f"{value!r} is not a length of time. Write it like 30s, 5m, 2h or 1d.", param, ctx)
+def time_ahead(value: str) -> datetime | float:
+    """The type of an option that is a time (local unless it says otherwise) or seconds from now."""
+    if (seconds := _seconds(value)) is not None:
         return seconds
+    try:
+        return datetime.fromisoformat(value).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter(f"{value!r} is not a time. Write it like 30m, 2h, 1d or 2030-01-31T09:00.") from None
 
 
-class Moment(click.ParamType[datetime | float]):
-    """A time, local unless it says otherwise. A duration is that long ago, or with `ahead` stays in seconds."""
+def time_ago(value: str) -> datetime:
+    moment = time_ahead(value)
+    return moment if isinstance(moment, datetime) else datetime.now(UTC) - timedelta(seconds=moment)
 
-    name = "time"
 
-    def __init__(self, *, ahead: bool = False) -> None:
-        self.ahead = ahead
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime | float:
-        if (seconds := _seconds(str(value))) is not None:
-            return seconds if self.ahead else datetime.now(UTC) - timedelta(seconds=seconds)
-        try:
-            return datetime.fromisoformat(str(value)).astimezone(UTC)
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r} is not a time. Write it like 30m, 2h, 1d or 2030-01-31T09:00.", param, ctx)
+def amount(value: str) -> float:
+    """Not inf or nan: JSON has no word for them, so they would be sent as no limit at all."""
+    with suppress(ValueError):
+        if 0 <= float(value) < math.inf:
+            return float(value)
+    raise click.BadParameter(f"{value!r} is not an amount. Give a number such as 2.50.")

@@ -3,7 +3,6 @@
 rich and the client are imported on use, so that `wayline --help` and short commands start quickly.
 """
 
-import math
 import re
 import shutil
 import sys
@@ -127,13 +126,6 @@ def client(patience: float = PATIENCE_SECONDS) -> "Client":
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def finite(number: float | None, option: str) -> float | None:
-    """JSON has no word for inf or nan, so they would be sent as no limit at all."""
-    if number is not None and not math.isfinite(number):
-        raise click.BadParameter(f"{number} is not an amount. Give a number.", param_hint=option)
-    return number
 
 
 def _cell(value: object) -> Styled:

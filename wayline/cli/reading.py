@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wayline.cli import output
-from wayline.cli.inputs import Moment
+from wayline.cli.inputs import time_ago
 from wayline.cli.output import COLOURS, Styled, paint, say
 from wayline.cli.results import EXIT_CODES, WAITING_PATIENCE, waited
 from wayline.core.errors import NotFound
@@ -48,8 +48,10 @@ def status(id: str, step: int | None, everything: bool, wait: bool, as_json: boo
 @click.command()
 @click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False))
 @click.option("--agent", help="Only tasks that were submitted to this agent.")
-@click.option("--since", type=Moment(), help="Only tasks submitted since then, such as 2h or 2030-01-31.")
-@click.option("--until", type=Moment(), help="Only tasks submitted before then.")
+@click.option(
+    "--since", type=time_ago, metavar="TIME", help="Only tasks submitted since then, such as 2h or 2030-01-31."
+)
+@click.option("--until", type=time_ago, metavar="TIME", help="Only tasks submitted before then.")
 @click.option("--limit", "-n", default=20, show_default=True, type=click.IntRange(0), help="0 lists them all.")
 @output.json_option
 def tasks(limit: int, as_json: bool, **which: Any) -> None:

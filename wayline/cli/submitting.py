@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from wayline.cli import output
-from wayline.cli.inputs import Duration, Moment, read_value, text_option
+from wayline.cli.inputs import amount, duration, read_value, text_option, time_ahead
 from wayline.cli.results import report, wait_option
 from wayline.core.errors import Invalid
 
@@ -18,10 +18,12 @@ from wayline.core.errors import Invalid
 @text_option
 @click.option("--id", help="The task's id, so that submitting again starts nothing. With lines: ID-1, ID-2...")
 @wait_option
-@click.option("--delay", type=Duration(), help="Start after this long, such as 30s or 5m.")
-@click.option("--deadline", type=Moment(ahead=True), help="Fail unless ended within this long, or by this time.")
+@click.option("--delay", type=duration, help="Start after this long, such as 30s or 5m.")
+@click.option(
+    "--deadline", type=time_ahead, metavar="TIME", help="Fail unless ended within this long, or by this time."
+)
 @click.option("--max-tokens", type=click.IntRange(0), help="Pause the task once it has used this many tokens.")
-@click.option("--max-cost", type=click.FloatRange(0), help="Pause the task once it has cost this much.")
+@click.option("--max-cost", type=amount, help="Pause the task once it has cost this much.")
 @output.json_option
 def submit(
     agent: str,
@@ -50,7 +52,7 @@ def submit(
         raise click.UsageError("Give one input: JSON, plain text, @FILE, or - for standard input.")
     options = {name: value for name, value in given.items() if value is not None}
     if max_tokens is not None or max_cost is not None:
-        options["budget"] = {"tokens": max_tokens, "cost": output.finite(max_cost, "--max-cost")}
+        options["budget"] = {"tokens": max_tokens, "cost": max_cost}
     named = file is not None or (source.startswith("@") and not text)
     if lines or (named and source.lower().endswith((".jsonl", ".ndjson"))):
         from wayline.cli.batches import submit_lines
