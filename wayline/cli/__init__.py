@@ -1,6 +1,7 @@
 """The `wayline` command: argument handling and printing, nothing else."""
 
 import signal
+from functools import cache
 from importlib import import_module
 
 import click
@@ -40,6 +41,17 @@ _HEADINGS = {
 }
 
 
+@cache
+def _summaries(module: str) -> dict[str, str]:
+    """The first paragraph of each function's docstring, from the source: importing every command takes a second."""
+    import ast
+    from importlib.resources import files
+
+    tree = ast.parse(files("wayline.cli").joinpath(f"{module}.py").read_bytes())
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    return {node.name: (ast.get_docstring(node) or "").partition("\n\n")[0] for node in functions}
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -56,9 +68,7 @@ class _Commands(click.Group):
         sections: dict[str, list[tuple[str, str]]] = {}
         width = max(map(len, _COMMANDS))
         for name, module in _COMMANDS.items():
-            command = self.get_command(ctx, name)
-            assert command is not None
-            row = name.ljust(width), command.get_short_help_str(formatter.width - width - 6)
+            row = name.ljust(width), _summaries(module)[name.replace("-", "_")]
             sections.setdefault(_HEADINGS.get(module, "Run in production"), []).append(row)
         for heading, rows in sections.items():
             with formatter.section(heading):
