@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from wayline.address import DEV_ENV
 from wayline.core.errors import WaylineError
 
+READ_ELSEWHERE = ("url", "blob_url")
+"""Settings of code that must run without the two stores."""
 _FIXED_KAFKA = {
     "acks",
     "request.required.acks",
@@ -120,3 +124,11 @@ def load_settings(**given: Any) -> Settings:
             ) from None
         causes = [f"{name}: {p['msg'].removeprefix('Value error, ')}" for name, p in zip(names, problems, strict=True)]
         raise WaylineError(f"{'; '.join(causes)}. Correct the setting and start again.") from None
+
+
+def misspelt() -> Iterator[tuple[str, str]]:
+    """Each variable of the environment that is nearly a setting's name, with a suggestion."""
+    known = [f"WAYLINE_{name.upper()}" for name in (*Settings.model_fields, *READ_ELSEWHERE)]
+    for name in sorted(os.environ):
+        if name.startswith("WAYLINE_") and name not in known and (close := get_close_matches(name, known, 1, 0.9)):
+            yield name, f"Rename it {close[0]}, or unset it."

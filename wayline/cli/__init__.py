@@ -33,6 +33,7 @@ _COMMANDS = {
     "contracts": "contracts",
     "keys": "keys",
     "locks": "locks",
+    "doctor": "doctor",
     "replay": "replay",
 }
 _HEADINGS = {

@@ -5,6 +5,8 @@ from importlib.resources import files
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from wayline.core.errors import WaylineError
@@ -45,3 +47,20 @@ def _upgrade(connection: sa.Connection, schema: str) -> None:
     config = Config(attributes={"connection": connection, "schema": schema})
     config.set_main_option("script_location", str(files("wayline.migrations")).replace("%", "%%"))
     command.upgrade(config, "head")
+
+
+def revision(settings: Settings) -> str:
+    """The schema's revision. Raises unless it is the one that this code expects."""
+    scripts = ScriptDirectory(str(files("wayline.migrations")))
+    try:
+        with connect(settings).connect() as connection:
+            context = MigrationContext.configure(connection, opts={"version_table_schema": settings.namespace})
+            found = context.get_current_revision()
+    except sa.exc.DBAPIError as error:
+        raise unreachable(error.orig or error) from None
+    if found and found == scripts.get_current_head():
+        return found
+    if found and found not in {script.revision for script in scripts.walk_revisions()}:
+        raise WaylineError(f"A newer Wayline has migrated this database, to revision {found}. Upgrade Wayline.")
+    state = f"is at the older revision {found}" if found else "does not exist"
+    raise WaylineError(f"Schema {settings.namespace!r} {state}. Run `wayline migrate`.")

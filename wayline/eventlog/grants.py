@@ -15,7 +15,9 @@ def script(cluster: Cluster, agents: Iterable[str], principal: str) -> str:
     lines = ["# Topics. Never change the partitions of the log, compact it or let it expire."]
     for name, config in topics.needed(cluster, agents):
         shape = ["--partitions", str(settings.partitions), "--replication-factor", str(copies)]
-        options = [part for pair in {**config, **topics.safety(copies)}.items() for part in ("--config", "=".join(pair))]
+        options = [
+            part for pair in {**config, **topics.safety(copies)}.items() for part in ("--config", "=".join(pair))
+        ]
         create = ["kafka-topics.sh", *server, "--create", "--if-not-exists", "--topic", name]
         lines.append(shlex.join([*create, *shape, *options]))
     lines.append("\n# ACLs, for the API and the workers. A source also needs Read on the topic that it reads.")
