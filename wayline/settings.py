@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from wayline.address import DEV_ENV
 from wayline.core.errors import WaylineError
 
-READ_ELSEWHERE = ("url", "blob_url")
+READ_ELSEWHERE = ("url", "blob_url", "cache_dir")
 """Settings of code that must run without the two stores."""
 _FIXED_KAFKA = {
     "acks",
@@ -128,7 +128,7 @@ def load_settings(**given: Any) -> Settings:
 
 def misspelt() -> Iterator[tuple[str, str]]:
     """Each variable of the environment that is nearly a setting's name, with a suggestion."""
-    known = [f"WAYLINE_{name.upper()}" for name in (*Settings.model_fields, *READ_ELSEWHERE)]
-    for name in sorted(os.environ):
-        if name.startswith("WAYLINE_") and name not in known and (close := get_close_matches(name, known, 1, 0.9)):
-            yield name, f"Rename it {close[0]}, or unset it."
+    known = [name.upper() for name in (*Settings.model_fields, *READ_ELSEWHERE)]
+    for name in sorted(name.removeprefix("WAYLINE_") for name in os.environ if re.match("WAYLINE_(?!TEST_)", name)):
+        if name not in known and (close := get_close_matches(name, known, 1, 0.8)):
+            yield f"WAYLINE_{name}", f"Rename it WAYLINE_{close[0]}, or unset it."

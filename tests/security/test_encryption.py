@@ -5,6 +5,7 @@ import pytest
 from wayline import App, Context, Fail, Unavailable, WaylineError, ask, gather, handoff
 from wayline.core.values import digest, encode
 from wayline.db.cipher import Cipher, WrongKey, configured_keys, new_key
+from wayline.engine.replay import replay, verify
 
 MARKER = "tangerine-walrus"
 OLD, NEW = new_key(), new_key()
@@ -133,6 +134,32 @@ async def test_rotation_under_way_and_retiring_the_old_key(stack):
     assert done.returncode == 0, done.stderr
     assert Cipher(OLD).ids[0] + ":" not in repr(dump(stack))
     await finish(await stack.start(app, encryption_keys=NEW), late)
+
+
+async def test_replay_rebuilds_a_log_of_plain_and_rotated_events(stack):
+    tasks = []
+    for keys in (None, OLD, f"{NEW},{OLD}"):
+        servers = await stack.worker(app, encryption_keys=keys), await stack.api(encryption_keys=keys)
+        tasks.append(await stack.client().run("clerk", f"replayed {len(tasks)}"))
+        await halt(stack, *servers)
+    await lose_database(stack)
+    with pytest.raises(WrongKey):
+        await replay(stack.settings(encryption_keys=new_key()), no_progress)
+    assert stack.sql("SELECT key_ids FROM meta") == [([],)]
+    settings = stack.settings(encryption_keys=keys)
+    assert (await replay(settings, no_progress)).ok
+    assert (await verify(settings, no_progress)).differences == []
+    stack.sql("DELETE FROM entries")
+    assert (await verify(settings, no_progress, repair=True)).found
+    with pytest.raises(WrongKey, match=Cipher(OLD).ids[0]):
+        await stack.api(encryption_keys=NEW)
+    client = await stack.start(app, encryption_keys=keys)
+    for task in tasks:
+        await finish(client, task)
+
+
+def no_progress(*_):
+    pass
 
 
 def test_a_key_file_is_read_as_people_save_it(tmp_path):

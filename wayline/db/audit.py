@@ -151,9 +151,9 @@ async def versions(session: Session, ids: Sequence[str]) -> AsyncIterator[Versio
         after = {id: seq for id, seq in after.items() if id >= rows[-1][0] or counts[id] == _SHARE}
 
 
-def rows_of(task: Task) -> Rows:
+def rows_of(task: Task, cipher: Cipher) -> Rows:
     """The rows that a whole task should have, not encrypted."""
-    plain, id = Cipher(), task.head.id
+    plain, id = Cipher(secret=cipher.secret), task.head.id
     found = [("tasks", task_row(task, plain))]
     found += (("steps", step_row(task.head, step, plain, with_payload=True)) for step in task.open_steps())
     found += (("entries", entry_row(id, entry, plain)) for group in task.entries for entry in task.group(group))

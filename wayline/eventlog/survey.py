@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import ConfigResource, ResourceType
+from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 
 from wayline.eventlog.cluster import Cluster
 from wayline.eventlog.topics import TIMEOUT

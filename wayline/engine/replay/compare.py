@@ -75,7 +75,7 @@ class Comparison:
             # With no whole history, there is nothing to hold the rows against or to mend them from.
             self.lasting, self.mendable = [*self.mendable, *self.lasting], []
             return
-        expected = audit.rows_of(self._task) if self._task.head.seq else {}
+        expected = audit.rows_of(self._task, self._cipher) if self._task.head.seq else {}
         for table, key in sorted(expected.keys() | self.rows.keys()):
             stored, right = self.rows.get((table, key)), expected.get((table, key))
             if stored != right and (found := list(self._unlike_rows(table, key, stored, right))):
