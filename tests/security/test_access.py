@@ -22,6 +22,7 @@ ROLES = {
     "GET /me": None,
     "POST /tasks": "submit",
     "POST /tasks/batch": "submit",
+    "POST /tasks/check": "submit",
     "POST /tasks/wait": "read",
     "POST /tasks/{id}/steps/{step}/answer": "answer",
     "POST /tasks/{id}/messages": "answer",

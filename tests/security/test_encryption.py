@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.recovery.stores import lose_database
 from wayline import App, Context, Fail, Unavailable, WaylineError, ask, gather, handoff
 from wayline.core.values import digest, encode
 from wayline.db.cipher import Cipher, WrongKey, configured_keys, new_key
