@@ -56,7 +56,7 @@ def _rows(lock: "LockView") -> list[list[object]]:
     from wayline.core.where import duration
 
     name = output.one_line(lock.name if lock.key is None else f"{lock.name} [{lock.key}]", 60)
-    allows = ", ".join(filter(None, [lock.slots and output.count(lock.slots, "slot"), lock.rate]))
+    allows = ", ".join(filter(None, [output.count(lock.slots, "slot") if lock.slots else None, lock.rate]))
     rows: list[list[object]] = []
     for party in [*lock.holders, *lock.waiters[:_WAITERS]]:
         state = output.Styled("holds", "cyan") if party.fence else output.Styled("waits", "yellow")

@@ -16,8 +16,12 @@ from wayline.db.rows import split_step_key, step_key
 _read_needs = msgspec.json.Decoder(Needs).decode
 NOW = "date_part('epoch', clock_timestamp())"
 _TURN = "BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('{schema}.tickets', 0))"
-# No settle has to give anything back: a ticket is void once its step's run has ended.
-_ITS_RUN = "{schema}.steps s WHERE s.key = t.step AND s.run = t.run AND (s.runnable OR s.lease IS NOT NULL)"
+# No settle has to give anything back: a ticket is void once its step's run has ended. Only one that waits for
+# limits, whose key ends in a slash, does without a lease.
+_ITS_RUN = """
+    {schema}.steps s WHERE s.key = t.step AND s.run = t.run
+    AND (s.lease IS NOT NULL OR s.runnable AND t.fence IS NULL AND right(t.key, 1) = '/')
+"""
 _DRAW = f"""
     INSERT INTO {{schema}}.tickets (key, step, run, agent, line, width, needs, suspect, since, born)
     SELECT a, b, c, d, e, f, g, h, coalesce(i, {NOW}), coalesce(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from wayline.core.commands import Command, Release, Wake
 from wayline.core.errors import Refused, WaylineError
-from wayline.db import fleet, leases, outbox
+from wayline.db import fleet, leases, outbox, tickets
 from wayline.db.database import Database
 from wayline.engine.drain import Drain
 from wayline.engine.loops import Trouble, repeat
@@ -35,6 +35,7 @@ class Sweep:
             repeat(Trouble("Waking steps that are due"), self._wake_due, 0.1),
             repeat(Trouble("The sweep"), self._recover, 0.5),
             repeat(Trouble("Rerouting"), Rerouter(self._db, self._registry, self._execute).tend, 1.0),
+            repeat(Trouble("Clearing old tickets"), self._clear_tickets),
         )
 
     async def _wake_due(self) -> None:
@@ -56,6 +57,12 @@ class Sweep:
                 _log.warning("Freeing %d steps of dead workers.", len(held))
             elif gone := [worker for worker, long_ago in dead.items() if long_ago]:
                 await fleet.forget(self._db, gone)
+
+    async def _clear_tickets(self) -> None:
+        """Workers clear those that are in their way. This is for lines that nobody stands in any more."""
+        await asyncio.sleep(60)
+        async with tickets.turn(self._db) as session:
+            await tickets.purge(session)
 
     def _connected_for_a_lease(self) -> bool:
         """Until then, a worker's silence may be Postgres's own."""

@@ -41,11 +41,14 @@ class Circuit:
             if not self.open and not self._shared and self._count(run, policy.window) >= policy.failures:
                 self.open, self._cause = True, cause
             if self.open:
-                settle.fault, settle.retry_in, settle.note = None, 0.0, cause
+                # Until the other workers know, one of them would take the step and spend its attempt.
+                settle.fault, settle.retry_in, settle.note = None, 0.0 if self._shared else 1.0, cause
 
     async def share(self, db: Database, registry: Registry) -> None:
         """Tell Postgres what this worker has found, learn what others have, and see whether a probe is due."""
         if (policy := self._policy) is None:
+            if self._agent in registry.breakers:
+                await breakers.close(db, self._agent)
             return
         if self._cause:
             if await breakers.trip(db, self._agent, self._cause, policy.first, policy.patience):

@@ -189,6 +189,10 @@ class Worker:
 
     async def _wind_down(self, claiming: asyncio.Task[Any]) -> None:
         deadline = time.monotonic() + self.engine.settings.grace_seconds
+        if self.flights.all:
+            _log.info(
+                "Stopping: %d steps have %g s to finish.", len(self.flights.all), self.engine.settings.grace_seconds
+            )
         self.intake.open = False
         for lane in self.lanes.values():
             lane.inbox.stop()
