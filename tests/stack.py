@@ -12,7 +12,7 @@ import time
 from contextlib import AsyncExitStack, suppress
 
 import psycopg
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from wayline import AsyncClient
@@ -162,7 +162,7 @@ class Stack:
         )
         try:
             unread = set(consumer.list_topics(name, 10).topics[name].partitions)
-            consumer.assign([TopicPartition(name, partition, 0) for partition in unread])
+            consumer.assign([TopicPartition(name, partition, OFFSET_BEGINNING) for partition in unread])
             records = []
             while unread:
                 for record in consumer.consume(10_000, 0.05):

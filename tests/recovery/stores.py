@@ -2,6 +2,8 @@
 
 import asyncio
 
+from confluent_kafka.admin import AdminClient
+
 from tests.stack import until
 from wayline.engine.setup import migrate
 
@@ -36,3 +38,23 @@ def rows(stack):
 async def settled(stack):
     await until(lambda: not stack.sql("SELECT 1 FROM steps WHERE state IN ('queued', 'delayed', 'stopping')"))
     await stack.drained()
+
+
+def admin(stack):
+    return AdminClient({"bootstrap.servers": stack.values["kafka_bootstrap_servers"], "log_level": 0})
+
+
+def administer(stack, call, *arguments):
+    client = admin(stack)
+    for future in getattr(client, call)(*arguments).values():
+        future.result()
+
+
+def assert_in_order(stack):
+    """Each task's events first appear on the log as 1, 2, 3..., and the database has exactly those."""
+    reached = {}
+    for record in stack.records():
+        task, seq = record.key().decode(), int(dict(record.headers())["seq"])
+        assert seq <= reached.get(task, 0) + 1, (task, seq)
+        reached[task] = max(seq, reached.get(task, 0))
+    assert reached == dict(stack.sql("SELECT id, seq FROM tasks"))

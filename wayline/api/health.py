@@ -32,4 +32,6 @@ async def healthz() -> Response:
 @public
 async def readyz(request: Request) -> Response:
     """The process can accept tasks. That needs Postgres alone: a Kafka outage only slows them."""
-    return reply(Readiness("ok", await outbox.age(service(request).engine.db) or 0.0))
+    engine = service(request).engine
+    await engine.guard.before_settling()
+    return reply(Readiness("ok", await outbox.age(engine.db) or 0.0))

@@ -34,6 +34,8 @@ class Service:
         views = {task.head.id: self.view(task, now, waits) for task in tasks}
         for id in ids:
             if id not in views:
+                # It may exist all the same, if the database is waiting for a replay.
+                await self.engine.guard.before_settling()
                 raise no_task(id)
         return views
 

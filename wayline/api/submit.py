@@ -86,6 +86,7 @@ async def _accept(request: Request, bodies: list[Submission], wait: float, place
         commands = _commands(request, api, bodies, place)
     except Invalid:
         # A worker may have published the agent, or a new schema for it, a moment ago.
+        await api.engine.guard.before_settling()
         await api.engine.registry.refresh()
         commands = _commands(request, api, bodies, place)
     if not commands:

@@ -35,6 +35,7 @@ _COMMANDS = {
     "locks": "locks",
     "doctor": "doctor",
     "replay": "replay",
+    "prune": "prune",
 }
 _HEADINGS = {
     "local": "Start here",

@@ -14,7 +14,7 @@ from wayline.core.task import Task
 from wayline.db import tables
 from wayline.db.arrays import Ints, Texts
 from wayline.db.cipher import Cipher
-from wayline.db.database import Row, Session
+from wayline.db.database import WHOLE_TABLES, Row, Session
 from wayline.db.history import Stored, columns
 from wayline.db.rows import entry_row, step_row, task_row, under
 
@@ -28,10 +28,6 @@ _TABLES = {table.name: table for table in (tables.tasks, tables.steps, tables.en
 _LEASE = ("lease", "worker", "leased_at")
 COLUMNS = {name: [c.name for c in table.columns if c.name not in _LEASE] for name, table in _TABLES.items()}
 
-WHOLE_TABLES = """
-    SELECT set_config(name, '0', true) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout');
-    SET LOCAL enable_seqscan = on
-"""
 # Whatever has a row anywhere is a subject. `due` is its last event that had left the outbox before the log was read.
 _BEGIN = f"""
     BEGIN; {WHOLE_TABLES};

@@ -29,6 +29,16 @@ _SESSION = """
     SELECT set_config(name, '20s', false) FROM pg_settings WHERE name = 'transaction_timeout';
     SELECT set_config(name, 'on', false) FROM pg_settings WHERE name = 'synchronous_commit' AND setting = 'off'
 """
+INCARNATION = """
+    concat_ws(' ', date_part('epoch', pg_postmaster_start_time()), pg_relation_filenode('{schema}.meta'),
+        (SELECT max(format) FROM {schema}.meta))
+"""
+"""An SQL expression that changes with a restart, a failover, a restore, or a migration to another format."""
+WHOLE_TABLES = """
+    SELECT set_config(name, '0', true) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout');
+    SET LOCAL enable_seqscan = on
+"""
+"""Lets a transaction read whole tables, however long that takes."""
 _DEFAULTS = {
     "application_name": "wayline",
     "client_encoding": "utf8",

@@ -7,15 +7,16 @@ from wayline.core.errors import Unavailable
 from wayline.core.task import Need, Task
 from wayline.db.arrays import Texts
 from wayline.db.cipher import Cipher, WrongKey
-from wayline.db.database import Session
+from wayline.db.database import INCARNATION, Session
 from wayline.db.rows import LEASE_COLUMNS, entry_key, read_task, step_key, take_entry, take_step, under
 from wayline.db.sealing import enrol
 
 # Rows that others hold are skipped, not waited for, so no order of locking can deadlock or stall a neighbour.
-_LOCK = """
-    SELECT date_part('epoch', clock_timestamp()), (SELECT secret FROM {schema}.meta), array(
-        SELECT data FROM {schema}.tasks WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED
-    ) || array(SELECT data FROM {schema}.tasks WHERE id = ANY($2))
+_LOCK = f"""
+    SELECT date_part('epoch', clock_timestamp()), (SELECT secret FROM {{schema}}.meta), array(
+        SELECT data FROM {{schema}}.tasks WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED
+    ) || array(SELECT data FROM {{schema}}.tasks WHERE id = ANY($2)),
+    {INCARNATION}
 """
 _EXISTING = "SELECT id FROM {schema}.tasks WHERE id = ANY($1)"
 # An agent's input is never needed to settle it. A small payload of a join is, and comes along to save a read.
@@ -38,11 +39,12 @@ class Locked(NamedTuple):
     tasks: dict[str, Task]
     busy: set[str]
     """Tasks that another transaction holds."""
+    incarnation: str
 
 
 async def lock_tasks(session: Session, ids: set[str], unlocked: Iterable[str] = ()) -> Locked:
     """Lock `ids` and read `unlocked`. A task that does not exist is in neither part of the answer."""
-    [(now, stamp, rows)] = await session.fetch(_LOCK, Texts(ids), Texts(unlocked))
+    [(now, stamp, rows, incarnation)] = await session.fetch(_LOCK, Texts(ids), Texts(unlocked))
     if stamp != session.cipher.stamp or session.cipher.unlisted:
         try:
             await enrol(session)
@@ -52,7 +54,7 @@ async def lock_tasks(session: Session, ids: set[str], unlocked: Iterable[str] = 
     tasks = {task.head.id: task for task in (read_task(data, None, session.cipher) for data in rows)}
     missing = ids - tasks.keys()
     busy = {id for (id,) in await session.fetch(_EXISTING, Texts(missing))} if missing else set()
-    return Locked(now, tasks, busy)
+    return Locked(now, tasks, busy, incarnation)
 
 
 async def load(session: Session, tasks: dict[str, Task], needs: Iterable[tuple[str, Need]]) -> None:

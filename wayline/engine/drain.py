@@ -6,7 +6,8 @@ from functools import partial
 from wayline.core.events import read_label
 from wayline.core.limits import MIB
 from wayline.db import outbox
-from wayline.db.database import Database
+from wayline.db.database import Contended, Database
+from wayline.engine.guard import Guard
 from wayline.engine.loops import Trouble, repeat, wait
 from wayline.eventlog.writer import LogWriter
 
@@ -16,10 +17,11 @@ _UNHURRIED = 0.02
 
 
 class Drain:
-    def __init__(self, db: Database, writer: LogWriter) -> None:
+    def __init__(self, db: Database, writer: LogWriter, guard: Guard) -> None:
         self.trouble = Trouble("Writing to the log")
         self._db = db
         self._writer = writer
+        self._guard = guard
         self._wanted = asyncio.Event()
         self._urgent = asyncio.Event()
 
@@ -33,7 +35,7 @@ class Drain:
 
     async def flush(self) -> None:
         """Return once everything that was committed before this call is on the log."""
-        while await self._round():
+        while await self.round():
             pass
 
     async def _when_wanted(self) -> None:
@@ -47,20 +49,28 @@ class Drain:
             self._wanted.set()
             raise
 
-    async def _round(self) -> bool:
+    async def round(self) -> bool:
         """Returns whether the round was full, so that more may be left."""
+        await self._guard.before_draining()
         await self._writer.connect()
         # 1. Take the drain lock.
         async with self._db.session(outbox.BEGIN_DRAIN) as session:
+            if not self._guard.may_drain:
+                return True
             # 2. Read the oldest rows.
             ids, bodies = await outbox.oldest(session, _ROUND_BYTES)
             if not ids:
                 return False
             labels = [read_label(session.cipher.unseal(body)) for body in bodies]
             # 3. Produce their events, and wait until Kafka has confirmed each.
-            marks = await self._writer.write(zip(labels, bodies, strict=True), partial(outbox.keep_alive, session))
-            # 4. Only then delete the rows.
-            await outbox.done(session, ids, marks)
+            starts, marks = await self._writer.write(
+                zip(labels, bodies, strict=True), partial(outbox.keep_alive, session)
+            )
+            # 4. Only then delete the rows, and only if the records came right after the marks.
+            before = await outbox.done(session, ids, marks)
+            if any(start != before.get(partition, -1) + 1 for partition, start in starts.items()):
+                self._guard.doubt_the_log()
+                raise Contended("The log did not end where the database had noted, and is being checked. Try again.")
             if deleted := [label.task for label in labels if label.status == "deleted"]:
                 await outbox.forget(session, deleted)
         return len(ids) == outbox.ROUND_ROWS or sum(map(len, bodies)) >= _ROUND_BYTES

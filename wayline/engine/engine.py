@@ -13,6 +13,7 @@ from wayline.db.database import Database
 from wayline.engine import loops
 from wayline.engine.census import Census
 from wayline.engine.drain import Drain
+from wayline.engine.guard import Guard
 from wayline.engine.registry import Registry
 from wayline.engine.settle import Receipt, Settler
 from wayline.engine.sweep import Sweep
@@ -29,10 +30,11 @@ class Engine:
         self.cluster = Cluster(settings)
         self.registry = Registry(self.db)
         self.census = Census(self.db, self.cluster, self.registry)
-        self.settler = Settler(self.db, self._committed, lambda: self.registry.routing)
+        self.guard = Guard(self.db, self.cluster)
+        self.settler = Settler(self.db, self.guard, self._committed, lambda: self.registry.routing)
         self._writer = LogWriter(self.cluster)
         self._sender = Sender(self.cluster)
-        self.drain = Drain(self.db, self._writer)
+        self.drain = Drain(self.db, self._writer, self.guard)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Engine"]:
@@ -40,6 +42,7 @@ class Engine:
         async with AsyncExitStack() as stack:
             await self.db.open()
             stack.push_async_callback(self.db.close)
+            await self.guard.start()
             await self._writer.connect()
             stack.push_async_callback(self._writer.close)
             await asyncio.to_thread(self._sender.connect)
@@ -48,7 +51,7 @@ class Engine:
             await self.registry.refresh()
             stack.push_async_callback(self._last_drain)
             sweep = Sweep(self.db, self.settler, self.drain, self.registry, self.settings.lease_seconds)
-            work = [self.settler.run(), self.drain.run(), sweep.run(), self._serve_sender()]
+            work = [self.settler.run(), self.drain.run(), sweep.run(), self.guard.run(), self._serve_sender()]
             stack.push_async_callback(loops.stop, *map(asyncio.create_task, work))
             yield self
 

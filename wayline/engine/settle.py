@@ -21,6 +21,7 @@ from wayline.core.task import EVERY_STEP, Need, NotLoaded, Task
 from wayline.db.changes import Changes
 from wayline.db.database import Contended, Database, Session
 from wayline.db.loading import load, lock_tasks
+from wayline.engine.guard import Guard
 from wayline.engine.loops import Trouble
 
 _ROUND_COMMANDS = 1000
@@ -64,10 +65,12 @@ class Settler:
     def __init__(
         self,
         db: Database,
+        guard: Guard,
         committed: Callable[[list[Event], list[Trigger]], Awaitable[None]],
         routing: Callable[[], Routing] = dict,
     ) -> None:
         self._db = db
+        self._guard = guard
         self._routing = routing
         self._committed = committed
         self._queue: deque[Request] = deque()
@@ -111,9 +114,12 @@ class Settler:
     async def _round(self, requests: list[Request]) -> tuple[Changes, list[Trigger]]:
         commands = [command for request in requests for command in request.commands]
         ids = {command.task for command in commands if not isinstance(command, CREATING)}
+        if not self._guard.may_settle:
+            await self._guard.before_settling()
         async with self._db.session("BEGIN") as session:
             # 1. Lock the tasks. A new one has no row to lock: its insert fails if another process gets there first.
-            now, tasks, busy = await lock_tasks(session, ids, {command.task for command in commands} - ids)
+            now, tasks, busy, incarnation = await lock_tasks(session, ids, {command.task for command in commands} - ids)
+            self._guard.confirm(incarnation)
             # 2. Pass the commands through the core, reading what it asks for. It checks each lease's token.
             changes = Changes(session.cipher)
             needs = {(c.task, need) for c in commands if c.task in tasks for need in _likely_needs(c)}

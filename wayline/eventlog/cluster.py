@@ -34,6 +34,8 @@ class Cluster:
         self.chunks = f"{settings.namespace}.chunks"
         self.troubles = 0
         """How often a connection has failed. What was assumed of the log before is then in doubt."""
+        self.renewals = 0
+        """How often the topics have been created anew. A client from before knows the wrong ones, and is replaced."""
         self._last_trouble = ""
         self._named_until = 0.0
 

@@ -38,6 +38,7 @@ class Sender:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._producer = cluster.producer(_SENDER)
+        self._renewals = cluster.renewals
 
     def connect(self) -> None:
         """Blocks. A producer that has fetched metadata sends its first record at once."""
@@ -53,12 +54,13 @@ class Sender:
                 _log.debug("A trigger for %s was not sent: %s", trigger.agent, error)
 
     def serve(self) -> None:
-        """Read delivery reports, which frees their memory, and replace the producer after a fatal error."""
-        try:
+        """Read delivery reports, which frees their memory, and replace the producer when it is of no more use."""
+        with suppress(KafkaException, SystemError):
             self._producer.poll(0)
-        except (KafkaException, SystemError):
-            discard(self._producer)
-            self._producer = self._cluster.producer(_SENDER)
+            if self._renewals == self._cluster.renewals:
+                return
+        discard(self._producer)
+        self._producer, self._renewals = self._cluster.producer(_SENDER), self._cluster.renewals
 
     def close(self) -> None:
         """Blocks."""
@@ -110,8 +112,11 @@ class Inbox:
                 consumer.close()
 
     def _serve(self, consumer: Consumer) -> None:
-        commit_at = 0.0
+        commit_at, renewals = 0.0, self._cluster.renewals
         while not self._closing:
+            if renewals != self._cluster.renewals:
+                self._answered.clear()
+                return
             self._has_room.clear()
             if len(self.waiting) >= self._room:
                 # Even with no room it polls twice a second, so that it never holds up a rebalance.

@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition, murmur2
 
 from wayline.core.limits import MIB
-from wayline.core.values import digest
 from wayline.eventlog.cluster import Cluster
-from wayline.eventlog.records import Joiner, Logged, Marks
+from wayline.eventlog.records import Joiner, Logged, Marks, mark_of
 from wayline.eventlog.topics import TIMEOUT
 
 _TUNING = {
@@ -41,9 +40,9 @@ class LogReader:
         self._cluster = cluster
         self._consumer = cluster.consumer(f"{cluster.settings.namespace}.tail", _TUNING)
 
-    async def spans(self) -> Spans:
-        """The offsets that the log holds now."""
-        return await asyncio.to_thread(self._spans)
+    async def spans(self, of: str | None = None) -> Spans:
+        """The offsets that the log holds now: in all its partitions, or in that of one task."""
+        return await asyncio.to_thread(self._spans, of)
 
     async def batches(self, spans: Spans) -> AsyncIterator[Batch]:
         """Each partition's events in order, a few megabytes at a time."""
@@ -56,13 +55,13 @@ class LogReader:
     def close(self) -> None:
         self._consumer.close()
 
-    def _spans(self) -> Spans:
+    def _spans(self, task: str | None) -> Spans:
         log = self._cluster.log
         found = self._consumer.list_topics(log, TIMEOUT).topics[log]
         if found.error:
             raise self._cluster.unreachable(f"{log}: {found.error.str()}; run `wayline migrate`")
         spans = {}
-        for partition in found.partitions:
+        for partition in found.partitions if task is None else [murmur2(task.encode(), len(found.partitions))]:
             offsets = self._consumer.get_watermark_offsets(TopicPartition(log, partition), TIMEOUT)
             if offsets is None:
                 raise self._cluster.unreachable(f"it did not say where {log} ends")
@@ -87,7 +86,7 @@ class LogReader:
                 if offset + (not error) >= unread[partition]:
                     del unread[partition]
                     self._consumer.incremental_unassign([TopicPartition(self._cluster.log, partition)])
-        marks = {partition: (m.offset() or 0, digest(m.value() or b"")) for partition, m in last.items()}
+        marks = {partition: mark_of(message) for partition, message in last.items()}
         return Batch(events, records, marks)
 
     def _some(self) -> list[Message]:

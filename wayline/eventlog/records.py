@@ -20,6 +20,7 @@ Marks = dict[int, tuple[int, str]]
 class Logged(NamedTuple):
     """An event as it is stored, and where its last record is."""
 
+    key: bytes
     body: bytes
     partition: int
     offset: int
@@ -39,6 +40,10 @@ def split(label: Label, stored: bytes) -> Iterator[tuple[bytes, Headers]]:
     whole = digest(stored)
     for number, start in enumerate(starts, 1):
         yield stored[start : start + PART_BYTES], [*headers, ("part", f"{number}/{len(starts)}"), ("digest", whole)]
+
+
+def mark_of(record: Message) -> tuple[int, str]:
+    return record.offset() or 0, digest(record.value() or b"")
 
 
 class Joiner:
@@ -61,4 +66,4 @@ class Joiner:
                 return None
             del unfinished[headers.get("digest")]
             body = b"".join(parts.get(b"%d/%b" % (number + 1, count), b"") for number in range(len(parts)))
-        return Logged(body, partition, record.offset() or 0)
+        return Logged(record.key() or b"", body, partition, record.offset() or 0)

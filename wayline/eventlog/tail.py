@@ -43,13 +43,14 @@ class Tail:
                 consumer.close()
 
     def _follow(self, consumer: Consumer) -> None:
+        renewals = self._cluster.renewals
         found = consumer.list_topics(self._topic, TIMEOUT).topics[self._topic]
         if found.error:
             raise KafkaException(found.error)
         ends = [consumer.get_watermark_offsets(TopicPartition(self._topic, p), TIMEOUT)[1] for p in found.partitions]
         consumer.assign([TopicPartition(self._topic, p, end) for p, end in zip(found.partitions, ends, strict=True)])
         self.ready.set()
-        while not self._closing.is_set():
+        while not self._closing.is_set() and renewals == self._cluster.renewals:
             if (first := consumer.poll(0.25)) is not None:
                 messages = [first, *consumer.consume(2000, 0)]
                 if error := next(filter(None, map(Message.error, messages)), None):

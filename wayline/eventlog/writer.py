@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from wayline.core.events import Label
-from wayline.core.values import digest
 from wayline.eventlog.cluster import Cluster
-from wayline.eventlog.records import Marks, split
+from wayline.eventlog.records import Marks, mark_of, split
 from wayline.eventlog.topics import TIMEOUT
 
 # The gapless guarantee does not cover records that time out, so none does: the whole producer is given up instead.
@@ -17,13 +17,24 @@ _GAPLESS = {"enable.gapless.guarantee": True, "message.timeout.ms": 0, "request.
 _PATIENCE = 15.0
 
 
+class Written(NamedTuple):
+    starts: dict[int, int]
+    """The offset of the first record written to each partition."""
+    marks: Marks
+    """The last."""
+
+
 class LogWriter:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._producer: Producer | None = None
+        self._renewals = cluster.renewals
 
     async def connect(self) -> None:
         """Raises `Unavailable`. A producer that has fetched its topic's metadata sends its first record at once."""
+        if self._renewals != self._cluster.renewals:
+            self._renewals = self._cluster.renewals
+            await self.close()
         if self._producer is None:
             producer = self._cluster.producer(_GAPLESS)
             try:
@@ -35,7 +46,7 @@ class LogWriter:
                 raise self._cluster.unreachable(f"{self._cluster.log}: {problem.str()}; run `wayline migrate`")
             self._producer = producer
 
-    async def write(self, events: Iterable[tuple[Label, bytes]], waiting: Callable[[], Awaitable[None]]) -> Marks:
+    async def write(self, events: Iterable[tuple[Label, bytes]], waiting: Callable[[], Awaitable[None]]) -> Written:
         """Return once Kafka has confirmed every event, calling `waiting` each second until then.
 
         If it raises, each partition has got some first part of its events, so writing them all again keeps the order.
@@ -45,6 +56,7 @@ class LogWriter:
         try:
             return await self._write(self._producer, events, waiting)
         except BaseException as error:
+            self._cluster.troubles += 1
             await self.close()
             if isinstance(error, KafkaException):
                 raise self._cluster.unreachable(error) from None
@@ -57,7 +69,8 @@ class LogWriter:
 
     async def _write(
         self, producer: Producer, events: Iterable[tuple[Label, bytes]], waiting: Callable[[], Awaitable[None]]
-    ) -> Marks:
+    ) -> Written:
+        first: dict[int | None, Message] = {}
         last: dict[int | None, Message] = {}
         failures: list[KafkaError] = []
         pending = 0
@@ -70,7 +83,9 @@ class LogWriter:
 
         def logged(error: KafkaError | None, message: Message) -> None:
             copied(error, message)
-            last[message.partition()] = message
+            last[partition := message.partition()] = message
+            if partition not in first:
+                first[partition] = message
 
         for label, stored in events:
             for value, headers in split(label, stored):
@@ -91,7 +106,12 @@ class LogWriter:
                 called = time.monotonic()
         if failures:
             raise KafkaException(failures[0])
-        return {part or 0: (message.offset() or 0, digest(message.value() or b"")) for part, message in last.items()}
+        if any(message.offset() is None for message in last.values()):
+            raise self._cluster.unreachable("it confirmed a write without saying where it went")
+        return Written(
+            {part or 0: message.offset() or 0 for part, message in first.items()},
+            {part or 0: mark_of(message) for part, message in last.items()},
+        )
 
 
 def discard(producer: Producer) -> None:

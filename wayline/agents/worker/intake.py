@@ -10,8 +10,8 @@ from wayline.core.claim import Claim, Trigger
 from wayline.core.limits import MIB
 from wayline.db import leases
 from wayline.db.database import Database, Session
+from wayline.engine.engine import Engine
 from wayline.engine.loops import Trouble, repeat
-from wayline.engine.registry import Registry
 from wayline.eventlog.inbox import Delivery
 
 OVERLOOKED_SECONDS = 2.0
@@ -22,9 +22,7 @@ _BYTES_AT_ONCE = 32 * MIB
 
 
 class Intake:
-    def __init__(
-        self, db: Database, registry: Registry, worker: str, lanes: dict[str, Lane], start: Callable[[Claim], None]
-    ) -> None:
+    def __init__(self, engine: Engine, worker: str, lanes: dict[str, Lane], start: Callable[[Claim], None]) -> None:
         self.wake = asyncio.Event()
         self.claiming = asyncio.Lock()
         """Held from before leases are taken until their steps have been started."""
@@ -33,8 +31,9 @@ class Intake:
         self.errors = 0
         """How often a round has failed, perhaps after it had taken leases."""
         self.open = True
-        self._db = db
-        self._registry = registry
+        self._db = engine.db
+        self._registry = engine.registry
+        self._guard = engine.guard
         self._worker = worker
         self.lanes = lanes
         self._start = start
@@ -122,8 +121,11 @@ class Intake:
         """The newest version of each agent's input that this worker reads."""
         return {name: lane.agent.version for name, lane in self.lanes.items()}
 
-    def lease(self, db: Database | Session, triggers: list[Trigger], token: int, alone: bool) -> Awaitable[list[Claim]]:
-        return leases.claim(db, triggers, token, self._worker, self.versions, alone)
+    async def lease(self, db: Database | Session, triggers: list[Trigger], token: int, alone: bool) -> list[Claim]:
+        if not self._guard.may_settle:
+            # A database that is behind the log shows steps as open that have settled.
+            await self._guard.before_settling()
+        return await leases.claim(db, triggers, token, self._worker, self.versions, alone)
 
     async def furnish(self, claims: list[Claim], *, limited: bool) -> None:
         """Load what `ctx` needs. A step that has limits gets it only once it has those, so that it is fresh."""

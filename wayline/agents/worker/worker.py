@@ -49,7 +49,7 @@ class Worker:
         self.host = WorkerHost(self.engine, {}, lambda claim, name: self.gate.lock(claim, name))
         self.trials = Trials(self.engine, self.id, app, self.agents, self.host)
         self.flights = Flights(self.engine.settler, self.host, self.trials, self._judge, self._landed)
-        self.intake = Intake(self.engine.db, self.engine.registry, self.id, self.lanes, self._admit)
+        self.intake = Intake(self.engine, self.id, self.lanes, self._admit)
         self.gate: Gate = Gate(self.engine, self.intake, self.flights, self._start)
         self.isolation = Isolation(self.engine, self.id, self.intake, self.gate, self.flights)
         self.watchdog = Watchdog(self.id, self.flights, settings.lease_seconds)

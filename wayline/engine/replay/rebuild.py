@@ -13,6 +13,7 @@ from wayline.db import history, outbox
 from wayline.db.changes import Changes
 from wayline.db.database import Contended, Database, Session
 from wayline.db.loading import lock_tasks
+from wayline.engine.reconcile import patiently
 from wayline.engine.replay.report import Difference, Progress, Report, quietly
 from wayline.engine.replay.source import Read, opened, whole_log
 from wayline.eventlog.records import Marks
@@ -41,6 +42,9 @@ async def replay(settings: Settings, progress: Progress = quietly) -> Report:
         for id, (reached, highest) in gaps.items():
             detail = f"the log lacks it but goes on to event {highest}, so the task stays at event {reached}"
             report.note(Difference(id, f"events[{reached + 1}]", detail))
+        # With a task's history in doubt the marks stay, so that nothing is written until somebody has looked.
+        if report.found == sum(not difference.task for difference in report.differences):
+            await patiently(stores.db, stores.cluster, marks)
         return report
 
 

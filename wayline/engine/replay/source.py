@@ -39,7 +39,7 @@ class Stores(NamedTuple):
 
 @asynccontextmanager
 async def opened(settings: Settings) -> AsyncIterator[Stores]:
-    db, cluster = Database(settings, size=2), Cluster(settings)
+    db, cluster = Database(settings, size=3), Cluster(settings)
     await db.open()
     try:
         async with reading(cluster) as reader:

@@ -2,6 +2,7 @@
 
 from wayline.db import audit
 from wayline.db.database import Session
+from wayline.engine.reconcile import patiently
 from wayline.engine.replay.compare import Comparison
 from wayline.engine.replay.report import Progress, Report, quietly
 from wayline.engine.replay.source import opened, whole_log
@@ -31,6 +32,8 @@ async def verify(settings: Settings, progress: Progress = quietly, *, repair: bo
                 report.pending += comparison.pending
             report.tasks += len(due)
             progress("Comparing tasks", report.tasks, total)
+        if repair:
+            await patiently(stores.db, stores.cluster, marks)
     return report
 
 

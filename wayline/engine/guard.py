@@ -1,0 +1,120 @@
+"""The two stores check each other: at start, after any doubt, and now and then.
+
+Nothing is drained until the log has been checked. Nothing is claimed or settled on a database that may be an older
+copy of itself. One that is provably the same as before is trusted while Kafka is away.
+"""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+
+from wayline.core.errors import Unavailable, WaylineError
+from wayline.db import marks
+from wayline.db.database import Contended, Database
+from wayline.engine.loops import Trouble, repeat
+from wayline.engine.reconcile import Behind, patiently
+from wayline.eventlog.cluster import Cluster
+
+_ROUTINE_SECONDS = 15.0
+_RETRY_SECONDS = 0.5
+
+
+class Guard:
+    def __init__(self, db: Database, cluster: Cluster) -> None:
+        self._db = db
+        self._cluster = cluster
+        # Clients of its own, so that what goes wrong during a check is no cause for another.
+        self._probe = Cluster(cluster.settings)
+        self._lock = asyncio.Lock()
+        self._incarnation: str | None = None
+        """The database that was last seen to hold all of the log."""
+        self._topic_id: str | None = None
+        self._trusted_at: int | None = None
+        self._agreed_at: tuple[int, int] | None = None
+        self._checked = -math.inf
+        self._failure: Unavailable | None = None
+
+    @property
+    def may_settle(self) -> bool:
+        return self._trusted_at == self._db.outages
+
+    @property
+    def may_drain(self) -> bool:
+        return self._agreed_at == (self._db.outages, self._cluster.troubles)
+
+    async def start(self) -> None:
+        """A database that is behind does not stop the process, which goes on by itself after the replay."""
+        with suppress(Behind):
+            await self._check()
+
+    async def run(self) -> None:
+        await repeat(Trouble("Checking the stores"), self._patrol, 0.5)
+
+    async def before_settling(self) -> None:
+        """Raises `Unavailable` if the database must not be written."""
+        if self.may_settle:
+            return
+        outages = self._db.outages
+        same = await self._read_incarnation() == self._incarnation
+        if not (same and self._failure):
+            try:
+                await self._check()
+            except Unavailable:
+                if not same or self._incarnation is None:
+                    raise
+        if same and self._incarnation:
+            self._trusted_at = outages
+
+    async def before_draining(self) -> None:
+        """Raises `Unavailable` if the log must not be written."""
+        if not self.may_drain:
+            await self._check()
+
+    def confirm(self, incarnation: str) -> None:
+        """Call it inside a transaction: a database can be replaced with no connection lost."""
+        if incarnation != self._incarnation:
+            self._db.outages += 1
+            raise Contended("The database has been restarted or replaced, and is being checked. Try again.")
+
+    def doubt_the_log(self) -> None:
+        self._cluster.troubles += 1
+
+    async def _patrol(self) -> None:
+        if self.may_settle and await self._read_incarnation() != self._incarnation:
+            self._db.outages += 1
+        await self._check(routine=time.monotonic() - self._checked > _ROUTINE_SECONDS)
+
+    async def _read_incarnation(self) -> str:
+        try:
+            async with self._db.session() as session:
+                return await marks.incarnation(session)
+        except WaylineError as error:
+            self._trusted_at = None
+            raise _passing(error) from None
+
+    async def _check(self, *, routine: bool = False) -> None:
+        async with self._lock:
+            if self.may_drain and self.may_settle and not routine:
+                return
+            if self._failure and time.monotonic() - self._checked < _RETRY_SECONDS:
+                raise self._failure.with_traceback(None)
+            doubts = self._db.outages, self._cluster.troubles
+            try:
+                agreed = await patiently(self._db, self._probe)
+            except WaylineError as error:
+                self._failure, self._agreed_at = _passing(error), None
+                if isinstance(error, Behind):
+                    self._incarnation = self._trusted_at = None
+                raise self._failure from None
+            finally:
+                self._checked = time.monotonic()
+            if self._topic_id not in (None, agreed.topic_id):
+                self._cluster.renewals += 1
+            self._incarnation, self._topic_id, self._failure = agreed.incarnation, agreed.topic_id, None
+            self._trusted_at, self._agreed_at = doubts[0], doubts
+
+
+def _passing(error: WaylineError) -> Unavailable:
+    """Whatever is wrong can be put right while the process waits, so nothing that waits is given up."""
+    return error if isinstance(error, Unavailable) else Unavailable(str(error))
