@@ -32,7 +32,7 @@ COLUMNS = {name: [c.name for c in table.columns if c.name not in _LEASE] for nam
 _BEGIN = f"""
     BEGIN; {WHOLE_TABLES};
     DROP TABLE IF EXISTS pg_temp.logged, pg_temp.subjects;
-    CREATE TEMP TABLE logged (task text COLLATE "C", seq int8, hash bytea, body bytea, PRIMARY KEY (task, seq));
+    CREATE TEMP TABLE logged (task text COLLATE "C", seq int8, hash text, body bytea, PRIMARY KEY (task, seq));
     CREATE TEMP TABLE subjects AS
     SELECT task COLLATE "C", least(coalesce(max(seq), 0), min(pending) - 1) AS due, coalesce(sum(bytes), 0) AS bytes
     FROM (
@@ -48,13 +48,14 @@ _BEGIN = f"""
 # The log's body is kept only if the database's is not the same.
 _NOTE = """
     WITH named AS (INSERT INTO pg_temp.subjects SELECT DISTINCT unnest($1::text[]), 0, 0 ON CONFLICT DO NOTHING)
-    INSERT INTO pg_temp.logged SELECT task, seq, sha256(body),
+    INSERT INTO pg_temp.logged SELECT task, seq, hash,
         nullif(body, (SELECT body FROM {schema}.events WHERE task = batch.task AND seq = batch.seq))
-    FROM unnest($1::text[], $2::int8[], $3::bytea[]) batch(task, seq, body) ON CONFLICT DO NOTHING RETURNING 1
+    FROM unnest($1::text[], $2::int8[], $3::bytea[], $4::text[]) batch(task, seq, body, hash)
+    ON CONFLICT DO NOTHING RETURNING 1
 """
 _RIVALS = """
-    SELECT place - 1 FROM unnest($1::text[], $2::int8[], $3::bytea[]) WITH ORDINALITY batch(task, seq, body, place)
-    WHERE sha256(body) <> (SELECT hash FROM pg_temp.logged WHERE task = batch.task AND seq = batch.seq)
+    SELECT place - 1 FROM unnest($1::text[], $2::int8[], $3::text[]) WITH ORDINALITY batch(task, seq, hash, place)
+    WHERE hash <> (SELECT hash FROM pg_temp.logged WHERE task = batch.task AND seq = batch.seq)
 """
 _COUNT = "SELECT count(*) FROM pg_temp.subjects"
 _SUBJECTS = """
@@ -102,11 +103,12 @@ async def begin(session: Session) -> None:
     await session.script(_BEGIN)
 
 
-async def note(session: Session, events: Sequence[Stored]) -> list[int]:
+async def note(session: Session, events: Sequence[Stored], digests: Sequence[str]) -> list[int]:
     """Note events of the log. Returns the index of each whose seq came before with other content."""
-    if len(await session.fetch(_NOTE, *columns(events))) == len(events):
+    tasks, seqs, bodies = columns(events)
+    if len(await session.fetch(_NOTE, tasks, seqs, bodies, Texts(digests))) == len(events):
         return []
-    return [index for (index,) in await session.fetch(_RIVALS, *columns(events))]
+    return [index for (index,) in await session.fetch(_RIVALS, tasks, seqs, Texts(digests))]
 
 
 async def count(session: Session) -> int:

@@ -43,6 +43,12 @@ class Guard:
     def may_drain(self) -> bool:
         return self._agreed_at == (self._db.outages, self._cluster.troubles)
 
+    def twin(self, db: Database) -> "Guard":
+        """For another event loop with its own connections: it trusts the same database, without asking Kafka."""
+        twin = Guard(db, Cluster(self._cluster.settings))
+        twin._incarnation, twin._trusted_at = self._incarnation, db.outages if self._incarnation else None
+        return twin
+
     async def start(self) -> None:
         """A database that is behind does not stop the process, which goes on by itself after the replay."""
         with suppress(Behind):

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from wayline.agents.worker.lane import Lane
 from wayline.core.claim import Claim, Trigger

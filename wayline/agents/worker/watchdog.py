@@ -20,6 +20,7 @@ from wayline.core.commands import Command, Release
 from wayline.db import fleet, leases
 from wayline.db.database import Database
 from wayline.engine import loops
+from wayline.engine.guard import Guard
 from wayline.engine.settle import Settler
 
 _log = logging.getLogger("wayline")
@@ -29,10 +30,11 @@ _INTERRUPT = signal.SIGURG
 
 
 class Watchdog:
-    def __init__(self, worker: str, flights: Flights, lease_seconds: float) -> None:
+    def __init__(self, worker: str, flights: Flights, guard: Guard, lease_seconds: float) -> None:
         self.interventions = 0
         self._worker = worker
         self._flights = flights
+        self._guard = guard
         self._lease = lease_seconds
         self._owns_process = False
         self._seen: tuple[object, float] = (None, 0.0)
@@ -84,7 +86,7 @@ class Watchdog:
             commands += [Release(step, token, task=id) for id, step, token in held - {f.key for f in flights}]
         if commands and self._seen[1] == self._flights.tended_at:
             self.interventions += 1
-            await _settle(db, commands)
+            await _settle(db, self._guard, commands)
             for flight in ending:
                 flight.abandoned = True
             loop.call_soon_threadsafe(self._flights.drop_abandoned)
@@ -116,9 +118,9 @@ def _last_command(flight: Flight, timed_out: bool) -> Command:
     return run.timed_out() if timed_out else run.released()
 
 
-async def _settle(db: Database, commands: Sequence[Command]) -> None:
+async def _settle(db: Database, guard: Guard, commands: Sequence[Command]) -> None:
     """The sweep of any other process drains the events, and workers find the steps in Postgres."""
-    settler = Settler(db, lambda *_: asyncio.sleep(0))
+    settler = Settler(db, guard.twin(db), lambda *_: asyncio.sleep(0))
     settling = asyncio.create_task(settler.run())
     await asyncio.gather(*(settler.submit([command]) for command in commands), return_exceptions=True)
     await loops.stop(settling)

@@ -52,7 +52,7 @@ class Worker:
         self.intake = Intake(self.engine, self.id, self.lanes, self._admit)
         self.gate: Gate = Gate(self.engine, self.intake, self.flights, self._start)
         self.isolation = Isolation(self.engine, self.id, self.intake, self.gate, self.flights)
-        self.watchdog = Watchdog(self.id, self.flights, settings.lease_seconds)
+        self.watchdog = Watchdog(self.id, self.flights, self.engine.guard, settings.lease_seconds)
         self.heartbeat = Heartbeat(settings, self.id, self._report, self.watchdog)
         self._stopping = asyncio.Event()
         self._hurry = False

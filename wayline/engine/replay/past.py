@@ -6,7 +6,7 @@ from wayline.core.state import Head
 from wayline.core.task import Task
 from wayline.core.views import TaskView
 from wayline.core.where import view
-from wayline.db.cipher import Cipher
+from wayline.db.database import cipher_for
 from wayline.engine.replay.report import Progress, Report, quietly
 from wayline.engine.replay.source import decode
 from wayline.eventlog.cluster import Cluster
@@ -16,7 +16,7 @@ from wayline.settings import Settings
 
 async def past(settings: Settings, id: str, until: int | None = None, progress: Progress = quietly) -> TaskView:
     """The task after event `until`, or after its last. Leases are not on the log, so a running step shows as queued."""
-    cipher = Cipher(settings.encryption_keys.get_secret_value() if settings.encryption_keys else "")
+    cipher = cipher_for(settings)
     task, done = Task(Head(id)), 0
     async with reading(Cluster(settings)) as reader:
         spans = await reader.spans(of=id)

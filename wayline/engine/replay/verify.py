@@ -1,6 +1,7 @@
 """`wayline replay --verify` and `--repair`. Neither holds a lock or a snapshot for long, so traffic can run."""
 
-from wayline.db import audit
+from wayline.core.values import digest
+from wayline.db import audit, sealing
 from wayline.db.database import Session
 from wayline.engine.reconcile import patiently
 from wayline.engine.replay.compare import Comparison
@@ -21,8 +22,11 @@ async def verify(settings: Settings, progress: Progress = quietly, *, repair: bo
         await audit.begin(session)
         # 2. Note what the log holds.
         async for reads in whole_log(stores, report, progress, marks):
-            for index in await audit.note(session, [read.stored for read in reads]):
+            digests = [digest(read.plain) for read in reads]
+            for index in await audit.note(session, [read.stored for read in reads], digests):
                 report.note(reads[index].rival())
+        if repair:
+            await sealing.join(stores.db)
         # 3. Fold each task's history, and compare the rows that it gives with those stored.
         total = await audit.count(session)
         async for due in audit.subjects(session):
