@@ -94,7 +94,9 @@ class Watchdog:
         if self._owns_process and suspects and all(flight.abandoned for flight in suspects):
             self._overdue_since = self._overdue_since or now
             if now - self._overdue_since > self._lease:
-                await _settle(db, [_last_command(flight, False) for flight in flights if flight.key in held])
+                await _settle(
+                    db, self._guard, [_last_command(flight, False) for flight in flights if flight.key in held]
+                )
                 await fleet.leave(db, self._worker)
                 _log.critical("The event loop is blocked and cannot be interrupted, so this worker exits.")
                 os._exit(1)
