@@ -142,7 +142,5 @@ def _keep(options: Options, takers: list[Target]) -> Raw:
     contracts = [agent.signature.kept for agent in known if agent.signature.kept]
     if not contracts and len(known) == len(takers):
         raise Invalid("keep= has nobody to get it. Name a then= or on_error= agent that has a `kept` parameter.")
-    kept = to_json(options["keep"], "keep")
-    for contract in contracts:
-        contract.load(kept)
-    return kept
+    kept = [contract.dump(options["keep"]) for contract in contracts]
+    return kept[0] if kept else to_json(options["keep"], "keep")

@@ -111,7 +111,7 @@ class Run:
         elif output is None:
             raise Invalid(f"{name} returned a plain value, and its annotation says Outcome. Check each `return`.")
         else:
-            plan = Value(output.dump(returned))
+            plan = Value(output.dump_result(returned))
         if pending:
             raise _not_returned(name, pending)
         return plan

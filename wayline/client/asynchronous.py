@@ -132,7 +132,7 @@ class AsyncClient:
 
     async def send(self, id: Id, body: Any, *, message_id: Id | None = None) -> TaskView:
         """Send a message for `receive`. A repeated `message_id` is one message."""
-        message = {"body": to_json(body, "body"), "id": new_id() if message_id is None else message_id}
+        message = {"body": to_json(body, "body"), "id": new_id() if message_id is None else check_id(message_id)}
         return await self._act(id, "messages", body=message)
 
     async def cancel(self, id: Id) -> TaskView:
@@ -144,7 +144,7 @@ class AsyncClient:
 
     async def fork(self, id: Id, step: int, input: Any = _SAME, *, fork_id: Id | None = None) -> TaskView:
         """Start a new task from a step of this one, with the state that it had then and perhaps another input."""
-        body: dict[str, Any] = {"step": step, "id": new_id() if fork_id is None else fork_id}
+        body: dict[str, Any] = {"step": step, "id": new_id() if fork_id is None else check_id(fork_id)}
         return await self._act(id, "fork", body=body if input is _SAME else {**body, "input": to_json(input, "input")})
 
     async def set_budget(self, id: Id, *, tokens: int | None = None, cost: float | None = None) -> TaskView:

@@ -34,7 +34,8 @@ class Limits(Struct, frozen=True):
 
 def check_id(task_id: str | int, field: str = "id") -> str:
     """An id is one URL path segment, and the part of a row's key before the first slash."""
-    text = str(task_id)
+    # Python refuses to print an int of thousands of digits.
+    text = "9" * (ID_LENGTH + 1) if type(task_id) is int and task_id.bit_length() > 4 * ID_LENGTH else str(task_id)
     if (
         0 < len(text) <= ID_LENGTH
         and text.isprintable()
