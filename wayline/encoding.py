@@ -16,7 +16,7 @@ from wayline.core.values import checked, decode, encode, too_deep, too_large
 
 _SCALARS = frozenset({str, int, bool, type(None)})
 _REMEMBERED_BYTES = 4096
-COLLECTIONS = list | tuple | set | frozenset | deque
+COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
 class Unstorable:
@@ -158,7 +158,8 @@ class _Survey:
             return value
         fields = fields_of(value) or {}
         if hasattr(value, "__pydantic_fields__") and fields:
-            declared, symmetric = _layout(type(value))
+            model: type = type(value)
+            declared, symmetric = _layout(model)
             self.by_alias &= symmetric
             for field, models in declared.items():
                 self._check_subclass(fields.get(field), models, f"{name}.{field}", NESTING)
@@ -166,7 +167,7 @@ class _Survey:
 
     def _check_subclass(self, value: Any, declared: tuple[Any, ...], place: str, depth: int) -> None:
         """pydantic writes only the fields of the class that an annotation names."""
-        if isinstance(value, Mapping | COLLECTIONS) and depth:
+        if isinstance(value, (Mapping, *COLLECTIONS)) and depth:
             for part in value.values() if isinstance(value, Mapping) else value:
                 self._check_subclass(part, declared, place, depth - 1)
         elif type(value) not in declared and isinstance(value, declared):

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from tests.stack import until
 from wayline import App, Event, Fail, Invalid, ask, gather, handoff
+from wayline.testing import Kit
 
 
 class Draft(BaseModel):
@@ -128,6 +129,15 @@ async def test_subscribers_do_not_trigger_each_other_for_ever(stack):
     await until(lambda: stack.sql("SELECT count(*) FROM tasks WHERE status = 'completed'")[0][0] >= 105)
     counts = dict(stack.sql("SELECT agent, count(*) FROM tasks GROUP BY agent"))
     assert counts == {"writer": 21, "ping": 42, "pong": 42}
+
+
+def test_the_kit_runs_subscribers():
+    app, seen = pipeline(), []
+    app.on("task_completed", name="audit")(lambda event: seen.append(event["output"]))
+    with Kit(app) as kit:
+        kit.run("start", 3)
+        kit.advance()
+    assert seen == [3]
 
 
 def test_wiring_mistakes_are_named():

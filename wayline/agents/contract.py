@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Raw
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -11,6 +11,9 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from wayline.core.errors import Invalid, shorten
 from wayline.core.values import decode, encode
 from wayline.encoding import COLLECTIONS, examine, fields_of, to_json
+
+Relayed = Annotated[Any, "relayed"]
+"""The input of an agent that only passes it on as JSON, to one whose annotation will restore it."""
 
 
 class Contract:
@@ -40,7 +43,7 @@ class Contract:
     def dump(self, value: Any) -> Raw:
         """Store a value that must fit this contract, and will be read with it."""
         data, plain = examine(value, self.owner)
-        if not plain:
+        if not plain and self.annotation is not Relayed:
             self._compare(value, self.load(data))
         elif self.annotation is not Any:
             self.load(data)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -68,8 +68,9 @@ class Bucket:
             raise WaylineError("Blobs in S3 need the obstore package. Run `pip install 'wayline[s3]'`.") from None
         self.url = f"s3://{bucket}/{prefix}".rstrip("/")
         with self._translated():
-            # By default a whole download must end within 30 s, which a large one cannot.
-            self._store = S3Store(bucket, prefix=prefix or None, client_options={"timeout": "1h"})
+            # By default a whole download must end within 30 s. As `client_options`, this would hide AWS_ALLOW_HTTP.
+            patience: Any = {"timeout": "1h"}
+            self._store = S3Store(bucket, prefix=prefix or None, config=patience)
 
     def write(self, name: str, content: IO[bytes]) -> None:
         with self._translated():

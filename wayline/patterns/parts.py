@@ -2,16 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from wayline.agents.agent import Agent
 from wayline.agents.app import App
-from wayline.agents.contract import contract_for
+from wayline.agents.contract import Relayed, contract_for
 from wayline.agents.errors import Fail, Failure
 from wayline.agents.outcomes import Target, address_of
 from wayline.core.errors import Invalid, nearest, shorten
+from wayline.core.values import decode
 from wayline.encoding import to_json
 
 T = TypeVar("T")
@@ -57,9 +59,16 @@ class Parts:
 
     def entry(self, function: Callable[..., Any], annotation: Any, about: str) -> Agent[Any]:
         """The pattern itself, which takes the type that its members expect, so that a wrong input is refused early."""
-        function.__annotations__ = {next(iter(inspect.signature(function).parameters)): annotation}
-        function.__doc__ = about
-        return self.app.agent(function, name=self.name)
+
+        @wraps(function)
+        async def start(input: Any, **others: Any) -> Any:
+            # The pattern carries it as JSON, and each member's own annotation restores it.
+            return await function(decode(to_json(input, f"The input of {self.name}")), **others)
+
+        parameter = next(iter(inspect.signature(function).parameters))
+        start.__annotations__ = {parameter: Relayed if annotation is Any else annotation}
+        start.__doc__ = about
+        return self.app.agent(start, name=self.name)
 
     def _check_members(self, members: Iterable[Target | None]) -> None:
         for member in filter(None, members):

@@ -97,7 +97,7 @@ def vote(
         actor = commit if decision.passed else abort
         return handoff(actor, decision, then=after_acting, keep=result) if actor else result
 
-    async def closed(_: Any, kept: Result) -> Result:
+    async def closed(_: Any, kept: Result[Decision[Any]]) -> Result:
         return kept
 
     after_acting = parts.step(closed) if commit or abort else None

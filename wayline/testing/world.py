@@ -49,7 +49,7 @@ class Flight:
 class World:
     def __init__(self, cast: Cast, loop: VirtualLoop, seed: int | None, crash: bool, patience: float) -> None:
         self.store = Store(loop.time)
-        self.store.listeners.append(self._changed)
+        self.store.listeners += [self._changed, self._tell_subscribers]
         self.host = KitHost(self.store)
         self.scripts: dict[str, Script] = {}
         self.flights: dict[Key, Flight] = {}
@@ -150,6 +150,12 @@ class World:
         step = task.step(key[1])
         if step and task.head.status != "failed" and (command := self.scripts[key[0]].reply(task, step)):
             self.store.execute(command)
+
+    def _tell_subscribers(self, task: Task, event: Event) -> None:
+        for app in self._cast.apps:
+            for subscriber in app.subscribers:
+                if command := subscriber.command(event, task.head):
+                    self.store.execute(command)
 
     def _changed(self, task: Task, event: Event) -> None:
         # A retry lets the script go on with questions that it could not answer while the task was failed.
