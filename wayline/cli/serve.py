@@ -18,7 +18,8 @@ def _names(_: click.Context, __: click.Parameter, given: str | None) -> list[str
 @click.option("--agents", callback=_names, help="Also make the inboxes of these agents, separated by commas.")
 @click.option("--print", "only_print", is_flag=True, help="Change nothing. Print the topics and ACLs that Kafka needs.")
 @click.option("--principal", default="User:wayline", show_default=True, help="Whom the printed ACLs are for.")
-def migrate(agents: list[str], only_print: bool, principal: str) -> None:
+@click.option("--sources", callback=_names, help="Also print ACLs for these topics, which `app.source` reads.")
+def migrate(agents: list[str], only_print: bool, principal: str, sources: list[str]) -> None:
     """Create or upgrade the database schema and the topics.
 
     A worker makes its agents' inboxes when it starts. Name them with --agents where it may not create topics.
@@ -34,7 +35,7 @@ def migrate(agents: list[str], only_print: bool, principal: str) -> None:
 
         servers = os.environ.get("WAYLINE_KAFKA_BOOTSTRAP_SERVERS") or "localhost:9092"
         unconnected = load_settings(database_url="postgresql://", kafka_bootstrap_servers=servers)
-        say(grants.script(Cluster(unconnected), agents, principal))
+        say(grants.script(Cluster(unconnected), agents, principal, sources))
         if not agents:
             say("Each agent needs an inbox too. Add --agents a,b to print theirs.", "dim", err=True)
         return

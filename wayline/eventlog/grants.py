@@ -7,7 +7,7 @@ from wayline.eventlog import topics
 from wayline.eventlog.cluster import Cluster
 
 
-def script(cluster: Cluster, agents: Iterable[str], principal: str) -> str:
+def script(cluster: Cluster, agents: Iterable[str], principal: str, sources: Iterable[str] = ()) -> str:
     """The topics and ACLs as commands for Kafka's own tools. It connects to nothing."""
     settings = cluster.settings
     copies = settings.replication_factor or topics.COPIES
@@ -20,9 +20,13 @@ def script(cluster: Cluster, agents: Iterable[str], principal: str) -> str:
         ]
         create = ["kafka-topics.sh", *server, "--create", "--if-not-exists", "--topic", name]
         lines.append(shlex.join([*create, *shape, *options]))
-    lines.append("\n# ACLs, for the API and the workers. A source also needs Read on the topic that it reads.")
-    allow = ["kafka-acls.sh", *server, "--add", "--allow-principal", principal, "--resource-pattern-type", "prefixed"]
+    lines.append("\n# ACLs, for the API and the workers. The groups include those of subscribers and sources.")
+    allow = ["kafka-acls.sh", *server, "--add", "--allow-principal", principal]
     for kind, rights in (("--topic", ["Read", "Write", "Describe", "DescribeConfigs"]), ("--group", ["Read"])):
         operations = [part for right in rights for part in ("--operation", right)]
-        lines.append(shlex.join([*allow, kind, f"{settings.namespace}.", *operations]))
+        lines.append(
+            shlex.join([*allow, "--resource-pattern-type", "prefixed", kind, f"{settings.namespace}.", *operations])
+        )
+    for topic in sources:
+        lines.append(shlex.join([*allow, "--topic", topic, "--operation", "Read", "--operation", "Describe"]))
     return "\n".join(lines)
