@@ -70,7 +70,7 @@ def play(function):
 
 def test_unions_typed_kept_and_types_defined_further_down():
     later = Later(dt.date(2030, 1, 2), Decimal("1.10"), Colour.RED, (1, "a"))
-    task = play(lambda _: gather([handoff(plain, Dog(), then=early, keep=later), handoff(early, Cat())]))
+    task = play(lambda _: gather([handoff("plain", Dog(), then=early, keep=later), handoff(early, Cat())]))
     assert task.result == [f"Dog {later!r}", "Cat None"]
 
 
