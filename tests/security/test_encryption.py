@@ -1,10 +1,18 @@
 """Encryption of both stores: what it hides, wrong keys, and rotation."""
 
+import asyncio
+
 import pytest
+import sqlalchemy as sa
+from confluent_kafka.admin import AdminClient
 
 from tests.recovery.stores import lose_database
+from tests.stack import until
 from wayline import App, Context, Fail, Unavailable, WaylineError, ask, gather, handoff
+from wayline.agents.calls import fingerprint
+from wayline.core.tickets import Resource
 from wayline.core.values import digest, encode
+from wayline.db import sealing, tables
 from wayline.db.cipher import Cipher, WrongKey, configured_keys, new_key
 from wayline.engine.replay import replay, verify
 
@@ -40,6 +48,13 @@ async def closer(values: dict[str, str], kept: str, ctx: Context):
 
 
 @app.agent
+async def holder(text: str, ctx: Context):
+    async with ctx.lock(text):
+        ctx.emit(text)
+        await asyncio.Event().wait()
+
+
+@app.agent
 async def crasher(text: str):
     raise Fail(text)
 
@@ -54,12 +69,13 @@ async def finish(client, task):
 
 def dump(stack):
     """Every row of every table, with binary columns as their bytes."""
-    tables = stack.sql("SELECT tablename FROM pg_tables WHERE schemaname = %s ORDER BY 1", stack.namespace)
-    return {table: sorted(map(repr, stack.sql(f"SELECT * FROM {table}"))) for (table,) in tables}
+    names = stack.sql("SELECT tablename FROM pg_tables WHERE schemaname = %s ORDER BY 1", stack.namespace)
+    return {table: sorted(map(repr, stack.sql(f"SELECT * FROM {table}"))) for (table,) in names}
 
 
 def topics(stack):
-    names = ["events", "dead-letters", *(f"inbox.{agent}" for agent in ("clerk", "echo", "closer", "crasher"))]
+    known = AdminClient({"bootstrap.servers": stack.values["kafka_bootstrap_servers"]}).list_topics(timeout=30).topics
+    names = [name.partition(".")[2] for name in known if name.startswith(f"{stack.namespace}.")]
     return repr([(record.key(), record.value(), record.headers()) for name in names for record in stack.records(name)])
 
 
@@ -78,9 +94,17 @@ async def test_a_marker_is_in_neither_store_once_encryption_is_on(stack, keys):
     await client.send(waiting.id, MARKER, message_id=MARKER)
     failed = await client.run("crasher", MARKER)
     assert (waiting.steps[0].question, waiting.state[MARKER], failed.error.message) == (MARKER,) * 3
+    await client.submit("holder", MARKER)
+    await until(lambda: stack.records("chunks"))
     await stack.drained()
     # Whoever guesses a value must not find its digest either.
-    guesses = [MARKER, digest(encode(MARKER)), digest(MARKER.encode()), digest(encode(["look-up", MARKER]))]
+    guesses = [
+        MARKER,
+        digest(encode(MARKER)),
+        digest(MARKER.encode()),
+        fingerprint(["look-up", MARKER]),
+        Resource(MARKER, lock=True).id,
+    ]
     for stored in (repr(dump(stack)), topics(stack)):
         assert waiting.id in stored
         assert (MARKER in stored) is (keys is None)
@@ -161,6 +185,13 @@ async def test_replay_rebuilds_a_log_of_plain_and_rotated_events(stack):
 
 def no_progress(*_):
     pass
+
+
+def test_no_encrypted_column_is_left_out_of_reencrypt():
+    columns = (column for table in tables.metadata.tables.values() for column in table.columns)
+    binary = {str(column) for column in columns if isinstance(column.type, sa.LargeBinary)}
+    clear = {"agents.spec", "workers.report", "api_keys.hash", "routes.routes"}
+    assert binary - clear - set(sealing.SEALED) == {"meta.secret", "entries.data", "tickets.needs"}
 
 
 def test_a_key_file_is_read_as_people_save_it(tmp_path):

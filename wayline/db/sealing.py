@@ -17,7 +17,19 @@ _ALONE = """
 _LIST = "UPDATE {schema}.meta SET key_ids = $1, secret = $2::bytea"
 _LACKING = "SELECT id FROM {schema}.workers WHERE expires_at > now() AND NOT key_ids @> $1 ORDER BY id LIMIT 3"
 _LIVE = "SELECT id FROM {schema}.workers WHERE expires_at > now() LIMIT 1"
-_SEALED = ("tasks.data", "tasks.result", "steps.data", "steps.payload", "events.body")
+SEALED = (
+    "tasks.data",
+    "tasks.result",
+    "steps.data",
+    "steps.payload",
+    "events.body",
+    "deadlocks.data",
+    "breakers.cause",
+    "trials.data",
+)
+"""The encrypted columns, besides those of rows that are named with the secret."""
+# No worker is alive, so nothing is held, and steps that waited in line draw their tickets again.
+_FORGET_TICKETS = "DELETE FROM {schema}.tickets; DELETE FROM {schema}.starts"
 _PAGE = 50
 
 
@@ -43,8 +55,7 @@ async def enrol(session: Session) -> None:
             f"lack it ({', '.join(lacking)}). {remedy}."
         )
     if not cipher.secret:
-        cipher.secret = os.urandom(32)
-        await _reseal_entries(session, lambda count: None)
+        await _new_secret(session, lambda count: None)
     await session.fetch(_LIST, Texts(sorted(cipher.listed | cipher.unlisted)), cipher.seal(cipher.secret))
     await read_sealing(session)
 
@@ -61,15 +72,16 @@ async def reencrypt(db: Database, advance: Callable[[int], object]) -> None:
             raise WaylineError(f"Worker {live[0][0]} is running. Stop every worker and API first.")
         await read_sealing(session)
         # Whoever has an old key and an old backup has the old secret.
-        cipher.secret = os.urandom(32)
-        await _reseal_entries(session, advance)
-        for place in _SEALED:
+        await _new_secret(session, advance)
+        for place in SEALED:
             table, column = place.split(".")
             await _reseal(session, table, column, advance)
         await session.fetch(_LIST, Texts(cipher.ids[:1]), cipher.seal(cipher.secret))
 
 
-async def _reseal_entries(session: Session, advance: Callable[[int], object]) -> None:
+async def _new_secret(session: Session, advance: Callable[[int], object]) -> None:
+    session.cipher.secret = os.urandom(32)
+    await session.script(_FORGET_TICKETS)
     async for page in _pages(session, "SELECT key, data FROM {schema}.entries"):
         rows = [
             entry_row(key.partition("/")[0], read_entry(data, session.cipher), session.cipher) for key, data in page

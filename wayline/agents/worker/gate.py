@@ -21,6 +21,7 @@ from wayline.core.state import Fault
 from wayline.core.tickets import Resource, Served, Ticket, serve
 from wayline.core.values import digest, encode
 from wayline.db import deadlocks, tickets
+from wayline.db.cipher import Cipher
 from wayline.db.database import Contended, Session
 from wayline.db.tickets import Picture
 from wayline.engine import loops
@@ -58,7 +59,7 @@ class Gate:
     def queue(self, claim: Claim, needs: list[Resource]) -> None:
         """Put a claimed step in line for its limits."""
         step = claim.step
-        ticket = _ticket(claim, "", needs)
+        ticket = _ticket(claim, "", needs, self._engine.db.cipher)
         ticket.since, ticket.suspect = step.ready_at, step.deaths >= ALONE_AFTER_DEATHS
         ticket.line = digest(encode([step.agent, step.version, ticket.suspect, sorted(ticket.needs.items())]))
         self.drawing[ticket.key] = ticket
@@ -73,7 +74,7 @@ class Gate:
 
     @asynccontextmanager
     async def lock(self, claim: Claim, name: str) -> AsyncIterator[int]:
-        ticket = _ticket(claim, str(next(self._numbers)), [Resource(name, slots=1, lock=True)])
+        ticket = _ticket(claim, str(next(self._numbers)), [Resource(name, slots=1, lock=True)], self._engine.db.cipher)
         granted: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self.drawing[ticket.key], self._waiting[ticket.key] = ticket, (key_of(claim), granted)
         self._wake.set()
@@ -213,8 +214,8 @@ def _key(claim: Claim, suffix: str) -> str:
     return f"{claim.task}/{claim.step.number}/{claim.step.run}/{suffix}"
 
 
-def _ticket(claim: Claim, suffix: str, needs: list[Resource]) -> Ticket:
-    step, by_id = claim.step, {need.id: need for need in needs}
+def _ticket(claim: Claim, suffix: str, needs: list[Resource], cipher: Cipher) -> Ticket:
+    step, by_id = claim.step, {cipher.blind(need.id): need for need in needs}
     return Ticket(
-        _key(claim, suffix), claim.task, step.number, step.run, step.agent, needs[0].id, by_id, token=claim.token
+        _key(claim, suffix), claim.task, step.number, step.run, step.agent, next(iter(by_id)), by_id, token=claim.token
     )
