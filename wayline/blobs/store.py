@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from hashlib import sha256
 from typing import IO
@@ -18,6 +18,8 @@ _SEALED = ".sealed"
 """Ends the name of an encrypted object, which holds one line for each chunk. The hash covers their order."""
 _NAME = re.compile(rf"[0-9a-f]{{64}}({re.escape(_SEALED)})?")
 CHUNK = MIB
+spare_stores: list[Callable[[], str]] = []
+"""Each open test kit offers the URL of a store, for when none is configured."""
 
 
 class Store:
@@ -81,6 +83,7 @@ def configured() -> Store:
     fallback = {} if named else dev_settings()
     names = "WAYLINE_BLOB_URL", "WAYLINE_ENCRYPTION_KEYS", "WAYLINE_ENCRYPTION_KEYS_FILE"
     url, keys, file = (os.environ.get(name) or fallback.get(name) for name in names)
+    url = url or (spare_stores[-1]() if spare_stores else None)
     if not url:
         raise Invalid(
             "There is no store for blobs. Set WAYLINE_BLOB_URL to file:///a/folder or s3://bucket/prefix, "

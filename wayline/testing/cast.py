@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from wayline.agents.agent import Agent
 from wayline.agents.app import App
+from wayline.core import forms
 from wayline.core.errors import Invalid, nearest, shorten
+from wayline.core.routes import Routing, resolve
 from wayline.core.where import Fleet, Staffing
 
 
@@ -26,6 +29,18 @@ class Cast:
     @property
     def fleet(self) -> Fleet:
         return {name: Staffing(1, agent.retry.attempts) for name, (_, agent) in self.roles.items()}
+
+    @cached_property
+    def routing(self) -> Routing:
+        agents = [agent for _, agent in self.roles.values()]
+        return resolve((), [agent.spec() for agent in agents], {agent.name: agent.version for agent in agents})
+
+    def address(self, name: str, value: Any, task: str) -> str:
+        """Check an input from outside as the API does, and return `name@version`."""
+        if (bare := name.partition("@")[0]) not in self.routing:
+            self.agent(bare)
+        known = {each: agent.spec().forms for each, (_, agent) in self.roles.items()}
+        return forms.address(name, value, task, known, self.routing)
 
     def agent(self, name: str) -> Agent[Any]:
         if name not in self.roles:
@@ -56,3 +71,4 @@ class Cast:
         # Jitter would make one seed give different runs.
         agent.retry = replace(agent.retry, jitter=0.0)
         self.roles[agent.name] = app, agent
+        vars(self).pop("routing", None)

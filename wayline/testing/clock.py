@@ -32,6 +32,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._sockets = _Selector()
         self._sockets.idle = self._idle
         self._threads: dict[object, float] = {}
+        self._wanted: set[object] = set()
         self._quiet: asyncio.Future[None] | None = None
         self._tick: asyncio.Future[bool] | None = None
         self._hurry = True
@@ -50,8 +51,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     async def tick(self, *, working: bool) -> bool:
         """Let time pass. False if nothing is left that could ever happen. Sockets count only while `working`."""
-        # The loop always watches one socket of its own.
-        self._hurry = not working or not (self._threads or len(self._sockets.get_map()) > 1)
+        self._hurry = not (working and self._is_outside())
         self._tick, started, limit = self.create_future(), time.monotonic(), self._now + _SLICE_SECONDS
         moved = await self._tick
         if not self._hurry:
@@ -59,11 +59,15 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return moved
 
     def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
-        if executor is not None:
-            return self._watched(super().run_in_executor(executor, func, *args), object())
         mark, context = object(), copy_context()
         context.run(_thread.set, mark)
-        return self._watched(super().run_in_executor(self._pool, context.run, func, *args), mark)
+        call = executor.submit(func, *args) if executor else self._pool.submit(context.run, func, *args)
+        awaited: asyncio.Future[T] = asyncio.wrap_future(call, loop=self)
+        self._threads[mark] = time.monotonic()
+        self._wanted.add(mark)
+        awaited.add_done_callback(lambda _: self._wanted.discard(mark))
+        call.add_done_callback(lambda _: self.is_closed() or self.call_soon_threadsafe(self._threads.pop, mark, None))
+        return awaited
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = super().create_task(coro, **options)
@@ -77,10 +81,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._pool.shutdown(wait=False)
         super().close()
 
-    def _watched(self, call: asyncio.Future[T], mark: object) -> asyncio.Future[T]:
-        self._threads[mark] = time.monotonic()
-        call.add_done_callback(lambda _: self._threads.pop(mark, None))
-        return call
+    def _is_outside(self) -> bool:
+        """Whether a thread that somebody waits for is busy, or a socket is open besides the loop's own."""
+        return not self._wanted.isdisjoint(self._threads) or len(self._sockets.get_map()) > 1
 
     def _idle(self, timer: float | None) -> float | None:
         """Nothing is ready, and the next timer is `timer` seconds away. Returns how long to really wait."""
@@ -95,7 +98,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
                 return min(timer or _SLICE_SECONDS, _SLICE_SECONDS)
             self._now += timer or 0.0
             self.jumps += 1
-        elif timer is None or self._threads or len(self._sockets.get_map()) > 1:
+        elif timer is None or self._is_outside():
             # Nobody steers the clock while lifespans start and stop.
             self._now += min(timer or 0.0, 0.001)
             return 0.001

@@ -1,9 +1,8 @@
 """What the kit offers the steps that run in it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from itertools import count
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
 from msgspec import Raw
@@ -13,19 +12,19 @@ from wayline.core.chunks import Chunk
 from wayline.core.claim import Claim
 from wayline.core.commands import Record
 from wayline.core.entries import call_group
+from wayline.testing.gate import Gate
 from wayline.testing.store import Store
 
 T = TypeVar("T")
 
 
 class KitHost:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, gate: Gate) -> None:
         self.namespace = "kit"
         self.resources: dict[Lifespan[Any], Any] = {}
         self.chunks: list[Chunk] = []
         self._store = store
-        self._locks: dict[str, asyncio.Lock] = {}
-        self._fences = count(1)
+        self._gate = gate
 
     async def record(self, command: Record) -> None:
         self._store.execute(command)
@@ -34,11 +33,8 @@ class KitHost:
         entry = self._store.task(task).entry((call_group(0), call))
         return entry.value if entry else None
 
-    @asynccontextmanager
-    async def lock(self, claim: Claim, name: str) -> AsyncIterator[int]:
-        """A deadlock is not broken here: its steps time out."""
-        async with self._locks.setdefault(name, asyncio.Lock()):
-            yield next(self._fences)
+    def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:
+        return self._gate.lock(claim, name)
 
     def emit(self, chunk: Chunk) -> None:
         self.chunks.append(chunk)

@@ -1,20 +1,24 @@
 """`Kit`: the methods of `Client`, answered in this process."""
 
 import asyncio
+import atexit
+import shutil
+import tempfile
 import weakref
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from datetime import datetime
+from functools import cache
 from itertools import count
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import msgspec
-from msgspec import Raw
 
 from wayline.agents.agent import Agent
 from wayline.agents.app import App, Lifespan
-from wayline.core import schemas
+from wayline.blobs.store import spare_stores
 from wayline.core.commands import Answer, Cancel, Command, Delete, Fork, Handoff, Resume, Send, SetBudget, Submit
 from wayline.core.errors import Invalid
 from wayline.core.history import at_step
@@ -97,12 +101,11 @@ class Kit:
         messages: Iterable[Any] = (),
     ) -> TaskView:
         """Start a task. `answers` go to its questions as they are asked, and `messages` to it as it waits for them."""
-        target = self._cast.agent(agent if isinstance(agent, str) else agent.name)
-        data, id = self._input(target, input), self._id(id)
+        name, data, id = agent if isinstance(agent, str) else agent.name, to_json(input, "input"), self._id(id)
         at = deadline.timestamp() if isinstance(deadline, datetime) else None
         join = Join(timeout=check_seconds(deadline, "deadline")) if isinstance(deadline, int | float) else None
-        plan = Handoff(target.address, data, check_seconds(delay, "delay"), join=join)
-        request = _fingerprint(target.name, decode(data), delay, deadline, budget)
+        plan = Handoff(self._cast.address(name, decode(data), id), data, check_seconds(delay, "delay"), join=join)
+        request = _fingerprint(name, decode(data), delay, deadline, budget)
         self._world.scripts.setdefault(id, Script(answers, messages))
         return self._act(Submit(plan, request, at, _budget(budget) if budget else None, traceparent or "", task=id))
 
@@ -128,7 +131,7 @@ class Kit:
             raise Stuck(f"The clock could not be moved on by {duration(seconds)}: {cause}.")
 
     def get(self, id: Id) -> TaskView:
-        return self._store.view(check_id(id), self._cast.fleet)
+        return self._store.view(check_id(id), self._world.gate.waits())
 
     def tasks(self, *, status: str | None = None, agent: str | None = None) -> TaskList:
         """Every task, newest first."""
@@ -161,11 +164,10 @@ class Kit:
         return self._act(Resume(task=check_id(id)))
 
     def fork(self, id: Id, step: int, input: Any = _SAME, *, fork_id: Id | None = None) -> TaskView:
-        source, data = at_step(check_id(id), self._history(id), step), NOTHING
-        if input is not _SAME:
-            chosen = source.step(step)
-            known = self._cast.roles.get(chosen.agent) if chosen else None
-            data = self._input(known[1], input) if known else to_json(input, "input")
+        source = at_step(check_id(id), self._history(id), step)
+        data = NOTHING if input is _SAME else to_json(input, "input")
+        if data and (chosen := source.step(step)) and chosen.agent in self._cast.roles:
+            self._cast.address(f"{chosen.agent}@{chosen.version}", decode(data), source.head.id)
         request = _fingerprint(str(id), step, bool(data), decode(data) if data else None)
         return self._act(Fork(source, step, request, data, task=self._id(fork_id)))
 
@@ -176,6 +178,8 @@ class Kit:
         self._store.execute(Delete(task=check_id(id)))
 
     async def _start(self) -> None:
+        spare_stores.append(_blob_folder)
+        self._exits.callback(spare_stores.pop)
         resources = self._world.host.resources
         for hook in (hook for app in self._cast.apps for hook in app.lifespans if hook not in resources):
             resources[hook] = await hook.enter(self._exits)
@@ -204,11 +208,6 @@ class Kit:
             return check_id(id)
         return next(made for number in self._ids if (made := f"task-{number}") not in self._store.tasks)
 
-    def _input(self, agent: Agent[Any], input: Any) -> Raw:
-        data = to_json(input, "input")
-        schemas.check(bytes(agent.input.schema), decode(data), "input", f"the input of {agent.name}")
-        return data
-
     def _report(self, id: str, cause: str) -> str:
         task = self.get(id)
         lines = [f"Task {id!r} is still running after {duration(self.elapsed)}, and {cause}.", f"It is {task.where}."]
@@ -220,6 +219,14 @@ class Kit:
             except Invalid as unknown:
                 lines.append(str(unknown))
         return "\n".join(lines)
+
+
+@cache
+def _blob_folder() -> str:
+    """One for the process, so that a blob is the same value in every kit."""
+    folder = tempfile.mkdtemp(prefix="wayline-kit-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder).as_uri()
 
 
 def _fingerprint(*parts: Any) -> str:

@@ -24,11 +24,11 @@ from wayline.core.state import Lease
 from wayline.core.task import Task
 from wayline.testing.cast import Cast
 from wayline.testing.clock import VirtualLoop
+from wayline.testing.gate import Gate
 from wayline.testing.host import KitHost
 from wayline.testing.script import Script
-from wayline.testing.store import Store
+from wayline.testing.store import Key, Store
 
-Key = tuple[str, int]
 Move = Callable[[], None]
 _JUMPS = 20_000
 _CHOICES = 32
@@ -48,9 +48,10 @@ class Flight:
 
 class World:
     def __init__(self, cast: Cast, loop: VirtualLoop, seed: int | None, crash: bool, patience: float) -> None:
-        self.store = Store(loop.time)
+        self.store = Store(loop.time, cast)
         self.store.listeners += [self._changed, self._tell_subscribers]
-        self.host = KitHost(self.store)
+        self.gate = Gate(self.store, loop)
+        self.host = KitHost(self.store, self.gate)
         self.scripts: dict[str, Script] = {}
         self.flights: dict[Key, Flight] = {}
         self._cast = cast
@@ -72,7 +73,9 @@ class World:
         jumps, deadline = self._loop.jumps + _JUMPS, time.monotonic() + self._patience
         while time.monotonic() < deadline:
             await self._loop.quiet()
-            if move := self._choose():
+            if self.gate.serve(self._start):
+                continue
+            if move := self._choose() or self._break_deadlock():
                 move()
             elif done():
                 return None
@@ -98,25 +101,50 @@ class World:
 
     def _claimable(self, width: int) -> Iterator[Key]:
         for name, keys in self._ready.items():
-            if keys and name in self._cast.roles and self._running[name] < self._cast.agent(name).concurrency:
+            if keys and name in self._cast.roles and self._has_room(name):
                 yield from islice(keys, width)
 
+    def _has_room(self, agent: str) -> bool:
+        return self._running[agent] < self._cast.agent(agent).concurrency
+
+    def _break_deadlock(self) -> Move | None:
+        for key, cause in self.gate.deadlocked():
+            return partial(self._interrupt, key, replace(self.flights[key].run.released(), cause=cause))
+        return None
+
     def _claim(self, key: Key) -> None:
-        task = self.store.tasks[key[0]]
-        step = task.step(key[1])
-        assert step is not None
+        step = self.store.step(key)
         del self._ready[step.agent][key]
+        if not self._cast.agent(step.agent).uses:
+            self._start(key)
+            return
+        run = self._lease(key)
+        try:
+            self.gate.queue(key[0], step, run.needs())
+        except Exception as error:
+            self.store.execute(run.failed(error))
+        else:
+            del self.store.tasks[key[0]].leases[step.number]
+
+    def _lease(self, key: Key) -> Run:
+        task, step = self.store.tasks[key[0]], self.store.step(key)
         app, agent = self._cast.roles[step.agent]
         lease = task.leases[step.number] = Lease(next(self._tokens), "kit", self.store.now)
         claim = Claim(key[0], step, lease.token, lease.since, task.head.traceparent)
         if agent.signature.takes_ctx:
             claim.board = assemble(task.group(STATE))
             claim.calls = {c.id: c.value for c in task.group(call_group(step.number)) if isinstance(c, Call)}
-        run = Run(app, agent, claim, self.host)
-        timer = self._loop.call_later(agent.timeout, lambda: self._interrupt(key, run.timed_out()))
+        return Run(app, agent, claim, self.host)
+
+    def _start(self, key: Key) -> bool:
+        if not self._has_room(self.store.step(key).agent):
+            return False
+        run = self._lease(key)
+        timer = self._loop.call_later(run.agent.timeout, lambda: self._interrupt(key, run.timed_out()))
         flight = self.flights[key] = Flight(run, self._loop.create_task(run.execute()), timer)
         flight.task.add_done_callback(lambda _: self._returned(key, flight))
-        self._running[agent.name] += 1
+        self._running[run.agent.name] += 1
+        return True
 
     def _returned(self, key: Key, flight: Flight) -> None:
         run, task = flight.run, flight.task
@@ -141,6 +169,7 @@ class World:
     def _settle(self, key: Key) -> None:
         self._running[self.flights.pop(key).run.agent.name] -= 1
         command, task = self._ended.pop(key), self.store.tasks[key[0]]
+        self.gate.leave(key)
         if key[1] in task.leases:
             self.store.execute(command)
 
@@ -152,10 +181,9 @@ class World:
             self.store.execute(command)
 
     def _tell_subscribers(self, task: Task, event: Event) -> None:
-        for app in self._cast.apps:
-            for subscriber in app.subscribers:
-                if command := subscriber.command(event, task.head):
-                    self.store.execute(command)
+        for subscriber in (subscriber for app in self._cast.apps for subscriber in app.subscribers):
+            if command := subscriber.command(event, task.head):
+                self.store.execute(command)
 
     def _changed(self, task: Task, event: Event) -> None:
         # A retry lets the script go on with questions that it could not answer while the task was failed.
@@ -166,6 +194,8 @@ class World:
                 timer.cancel()
             for keys in self._ready.values():
                 keys.pop(key, None)
+            if number not in task.leases:
+                self.gate.leave(key)
             if step is None:
                 continue
             if number in task.leases:
