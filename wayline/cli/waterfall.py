@@ -20,7 +20,8 @@ from wayline.core.values import decode, encode
 from wayline.core.views import TaskView, UsageView
 from wayline.core.where import duration
 
-_HEADERS = ["step", "from", "to", "queued", "ran", "timeline", "outcome"]
+_HEADERS = ["step", "from", "to", "queued", "ran", "tokens", "cost", "timeline", "outcome"]
+_SPENT = ("tokens", "cost")
 _ENDS = 15
 """Of a long task, the first and last this many steps are shown, and as many that failed or are open."""
 _VALUE_LINES = 30
@@ -71,7 +72,7 @@ def show_timeline(task: TaskView, past: Timeline, *, everything: bool = False) -
         f"{duration(task.summary.queued_seconds)} queued",
         f"{duration(task.summary.running_seconds)} running",
         _usage(task.usage),
-        f"submitted {task.created_at.astimezone():%Y-%m-%d %H:%M:%S}",
+        f"{duration(time.time() - task.created_at.timestamp())} ago",
         f"from task {task.origin.task}" if task.origin else "",
     ]
     say(" · ".join(filter(None, facts)) + "\n", "dim")
@@ -85,7 +86,9 @@ def show_timeline(task: TaskView, past: Timeline, *, everything: bool = False) -
             rows += _rows(line, past, axis)
         elif index - 1 in chosen:
             rows.append(["⋮", *[""] * (len(_HEADERS) - 1)])
-    output.table(_HEADERS, rows, right=["step", "queued", "ran"])
+    used = [index for index, name in enumerate(_HEADERS) if name not in _SPENT or any(row[index] for row in rows)]
+    cells = ([row[index] for index in used] for row in rows)
+    output.table([_HEADERS[index] for index in used], cells, right=["step", "queued", "ran", *_SPENT])
     if hidden := len(lines) - len(chosen):
         say(f"{count(hidden, 'step')} not shown. See them with --all.", "dim")
 
@@ -124,19 +127,27 @@ def _rows(line: StepLine, past: Timeline, axis: _Axis) -> Iterator[list[object]]
     label: list[object] = [line.step, Styled(_names(line.senders, 28), "dim"), Styled(line.receiver, "bold")]
     attempts = line.attempts if len(line.attempts) <= _ENDS else line.attempts[-3:]
     if skipped := len(line.attempts) - len(attempts):
-        yield [*label, "", "", "", Styled(f"{count(skipped, 'earlier run')}: see --step {line.step}", "dim")]
+        yield [*label, *[""] * 5, Styled(f"{count(skipped, 'earlier run')}: see --step {line.step}", "dim")]
         label = ["", "", ""]
     for attempt in attempts:
         outcome = _ending(attempt, line, past)
         bar = axis.bar(attempt.queued_at, attempt.started_at, attempt.ended_at or axis.end)
-        yield [*label, *_times(attempt, axis.end), Styled(bar, outcome.style or "green"), outcome]
+        tokens, cost = attempt.usage.tokens, attempt.usage.cost
+        spent = [f"{tokens:,}" if tokens else "", f"{cost:.4g}" if cost else ""]
+        yield [*label, *_times(attempt, axis.end), *spent, Styled(bar, outcome.style or "green"), outcome]
         label = ["", "", ""]
     if not attempts or (attempts[-1].ending in ("retried", "postponed", "stale", "interrupted")):
         start, end = attempts[-1].ended_at or line.opened_at if attempts else line.opened_at, line.closed_at or axis.end
         text = _preview(line.output) if line.output else _WAITS.get(line.state, line.state)
         colour = "dim" if line.output else COLOURS.get(line.state)
         bar = axis.bar(start, None, end)
-        yield [*label, duration(end - start), "", Styled(bar, colour), Styled(text, None if line.output else colour)]
+        yield [
+            *label,
+            duration(end - start),
+            *[""] * 3,
+            Styled(bar, colour),
+            Styled(text, None if line.output else colour),
+        ]
 
 
 def _times(attempt: Attempt, now: float) -> tuple[str, str]:
@@ -146,19 +157,18 @@ def _times(attempt: Attempt, now: float) -> tuple[str, str]:
 
 
 def _ending(attempt: Attempt, line: StepLine, past: Timeline) -> Styled:
-    usage = f"({spent}) " if (spent := _usage(attempt.usage)) else ""
     if attempt.error:
         text = f"attempt {attempt.number}: {attempt.error.type}: {attempt.error.message}"
-        return Styled(usage + text, "red" if attempt.ending == "failed" else "yellow")
+        return Styled(text, "red" if attempt.ending == "failed" else "yellow")
     if attempt.ending is None:
-        return Styled(f"{usage}{line.state} on {attempt.worker}", COLOURS.get(line.state, "cyan"))
+        return Styled(f"{line.state} on {attempt.worker}", COLOURS.get(line.state, "cyan"))
     if attempt.ending != "settled":
-        return Styled(usage + ": ".join(filter(None, [attempt.ending, attempt.note])), "yellow")
+        return Styled(": ".join(filter(None, [attempt.ending, attempt.note])), "yellow")
     if line.output:
-        return Styled(usage + _preview(line.output), None)
+        return Styled(_preview(line.output), None)
     sent = _names(list(dict.fromkeys(past.steps[number].receiver for number in line.sent)))
     many = f" ({len(line.sent):,} steps)" if len(line.sent) > 3 else ""
-    return Styled(usage + (f"→ {sent}{many}" if sent else "done"), None)
+    return Styled(f"→ {sent}{many}" if sent else "done", None)
 
 
 def _names(names: list[str], limit: int = 60) -> str:
