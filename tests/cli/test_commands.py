@@ -191,10 +191,11 @@ def test_streamed_text_is_printed_as_it_comes(capsys):
     assert capsys.readouterr().out.startswith("upon\\u001b\n   2 ")
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["status", "nobody"]])
+@pytest.mark.parametrize("arguments", [["--help"], ["status", "light?#%"]])
 async def test_short_commands_import_nothing_heavy(cli, arguments):
+    await cli("submit", "echo", 1, "--id", "light?#%")
     command = [sys.executable, "-X", "importtime", "-m", "wayline", *arguments]
     done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
-    imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
-    heavy = {"pydantic", "fastapi", "sqlalchemy", "confluent_kafka", "psycopg", "rich"}
-    assert "click" in imported and not imported & (heavy | {"aiohttp"} if arguments == ["--help"] else heavy)
+    imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
+    heavy = {"pydantic", "fastapi", "sqlalchemy", "confluent_kafka", "psycopg", "rich.console", "aiohttp"}
+    assert done.returncode == 0 and "click" in imported and not imported & heavy

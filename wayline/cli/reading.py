@@ -30,17 +30,20 @@ _PAGE = 1000
 def status(id: str, step: int | None, everything: bool, wait: bool, as_json: bool) -> None:
     """Show where a task is, and its timeline."""
     from wayline.cli import waterfall
+    from wayline.cli.glance import glance
 
-    with output.client() as api:
-        task = waited(api.get(id)) if wait else api.get(id)
-        if as_json and step is None:
-            output.print_json(task)
-        elif step is None:
-            waterfall.show_task(task, waterfall.history(task, api.events(id)), everything=everything)
-        elif (line := waterfall.history(task, api.events(id)).steps.get(step)) is None:
-            raise NotFound(f"Task {id!r} has no step {step}. Leave out --step to see its steps.")
-        else:
-            waterfall.show_step(line, as_json=as_json)
+    if wait:
+        waited(glance(id, with_events=False)[0])
+    task, happened = glance(id, with_events=step is not None or not as_json)
+    past = waterfall.history(task, happened)
+    if step is None and as_json:
+        output.print_json(task)
+    elif step is None:
+        waterfall.show_task(task, past, everything=everything)
+    elif step in past.steps:
+        waterfall.show_step(past.steps[step], as_json=as_json)
+    else:
+        raise NotFound(f"Task {id!r} has no step {step}. Leave out --step to see its steps.")
     if wait:
         raise click.exceptions.Exit(EXIT_CODES.get(task.status, 0))
 
