@@ -2,6 +2,7 @@
 
 import asyncio
 
+from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from tests.stack import until
@@ -58,3 +59,10 @@ def assert_in_order(stack):
         assert seq <= reached.get(task, 0) + 1, (task, seq)
         reached[task] = max(seq, reached.get(task, 0))
     assert reached == dict(stack.sql("SELECT id, seq FROM tasks"))
+
+
+def produce(stack, records):
+    producer = Producer({"bootstrap.servers": stack.values["kafka_bootstrap_servers"], "partitioner": "murmur2_random"})
+    for key, value in records:
+        producer.produce(f"{stack.namespace}.events", value, key)
+    producer.flush()

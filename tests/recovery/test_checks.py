@@ -4,11 +4,11 @@ import asyncio
 import json
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from tests.recovery.apps import app
-from tests.recovery.stores import administer, assert_in_order, lose_database, rows
+from tests.recovery.stores import administer, assert_in_order, lose_database, produce, rows
 from tests.stack import until
 from wayline.core.commands import Cancel, Handoff, Submit
 from wayline.core.errors import WaylineError
@@ -24,13 +24,6 @@ async def write(stack, *ids):
             await engine.execute(Submit(Handoff("nobody", checked(b"1", "input")), id, task=id))
             await engine.execute(Cancel(task=id))
         await engine.drain.flush()
-
-
-def produce(stack, records):
-    producer = Producer({"bootstrap.servers": stack.values["kafka_bootstrap_servers"], "partitioner": "murmur2_random"})
-    for key, value in records:
-        producer.produce(f"{stack.namespace}.events", value, key)
-    producer.flush()
 
 
 @pytest.mark.parametrize("loss", ["tail", "offsets used again", "records", "topic"])
