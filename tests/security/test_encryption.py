@@ -15,6 +15,7 @@ from wayline.core.values import digest, encode
 from wayline.db import sealing, tables
 from wayline.db.cipher import Cipher, WrongKey, configured_keys, new_key
 from wayline.engine.replay import replay, verify
+from wayline.engine.replay.to_log import to_log
 
 MARKER = "tangerine-walrus"
 OLD, NEW = new_key(), new_key()
@@ -158,6 +159,12 @@ async def test_rotation_under_way_and_retiring_the_old_key(stack):
     done = await stack.command("keys", "reencrypt", encryption_keys=f"{NEW},{OLD}")
     assert done.returncode == 0, done.stderr
     assert Cipher(OLD).ids[0] + ":" not in repr(dump(stack))
+    await delete_topics(stack, "events", "dead-letters")
+    settings = stack.settings(encryption_keys=NEW)
+    await to_log(settings)
+    assert Cipher(OLD).ids[0] + ":" not in topics(stack)
+    await lose_database(stack)
+    assert (await replay(settings)).ok
     await finish(await stack.start(app, encryption_keys=NEW), late)
 
 
@@ -169,13 +176,15 @@ async def test_replay_rebuilds_a_log_of_plain_and_rotated_events(stack):
         await halt(stack, *servers)
     await lose_database(stack)
     with pytest.raises(WrongKey):
-        await replay(stack.settings(encryption_keys=new_key()), no_progress)
+        await replay(stack.settings(encryption_keys=new_key()))
+    with pytest.raises(WaylineError, match="wrong encryption key"):
+        await stack.api(encryption_keys=new_key())
     assert stack.sql("SELECT key_ids FROM meta") == [([],)]
     settings = stack.settings(encryption_keys=keys)
-    assert (await replay(settings, no_progress)).ok
-    assert (await verify(settings, no_progress)).differences == []
+    assert (await replay(settings)).ok
+    assert (await verify(settings)).differences == []
     stack.sql("DELETE FROM entries")
-    assert (await verify(settings, no_progress, repair=True)).found
+    assert (await verify(settings, repair=True)).found
     with pytest.raises(WrongKey, match=Cipher(OLD).ids[0]):
         await stack.api(encryption_keys=NEW)
     client = await stack.start(app, encryption_keys=keys)
@@ -183,8 +192,12 @@ async def test_replay_rebuilds_a_log_of_plain_and_rotated_events(stack):
         await finish(client, task)
 
 
-def no_progress(*_):
-    pass
+async def delete_topics(stack, *names):
+    admin = AdminClient({"bootstrap.servers": stack.values["kafka_bootstrap_servers"]})
+    doomed = {f"{stack.namespace}.{name}" for name in names}
+    for deleted in admin.delete_topics(list(doomed)).values():
+        deleted.result()
+    await until(lambda: not doomed & admin.list_topics(timeout=30).topics.keys())
 
 
 def test_no_encrypted_column_is_left_out_of_reencrypt():

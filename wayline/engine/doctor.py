@@ -11,7 +11,7 @@ from wayline.db import fleet, health, keys, migrate, outbox
 from wayline.db.cipher import WrongKey
 from wayline.db.database import Database
 from wayline.engine.registry import Registry
-from wayline.eventlog import topics
+from wayline.eventlog import shape, topics
 from wayline.eventlog.cluster import Cluster
 from wayline.eventlog.survey import Survey, survey
 from wayline.settings import Settings, load_settings, misspelt
@@ -47,7 +47,8 @@ async def examine() -> AsyncIterator[Finding]:
         yield _failed("kafka", error)
         return
     yield Finding("kafka", "ok", f"Connected to {settings.kafka_bootstrap_servers}. Brokers: {found.brokers}.")
-    for finding in (*_topics(cluster, found, registry), *_replication(cluster, found)):
+    yield await asyncio.to_thread(_topics, cluster, found, registry)
+    for finding in _replication(cluster, found):
         yield finding
 
 
@@ -114,21 +115,16 @@ def _outbox(age: float) -> Finding:
     return Finding("outbox", "fail", f"Events have waited {age:.0f} s to reach the log.", remedy)
 
 
-def _topics(cluster: Cluster, found: Survey, registry: Registry) -> Iterator[Finding]:
-    log, *_ = needed = topics.needed(cluster, registry.agents)
-    wrong = {name: value for name, value in log.config.items() if found.log_config.get(name, value) != value}
+def _topics(cluster: Cluster, found: Survey, registry: Registry) -> Finding:
+    try:
+        shape.describe(cluster)
+    except WaylineError as error:
+        return _failed("topics", error)
+    needed = topics.needed(cluster, registry.agents)
     if missing := [topic.name for topic in needed if topic.name not in found.topics]:
         remedy = "Run `wayline migrate`. A worker makes its own inboxes when it starts."
-        yield Finding("topics", "fail", f"Kafka lacks {', '.join(missing)}.", remedy)
-    if wrong:
-        now = ", ".join(f"{name}={found.log_config[name]}" for name in wrong)
-        right = ",".join(f"{name}={value}" for name, value in wrong.items())
-        remedy = f"Run `kafka-configs.sh --alter --topic {log.name} --add-config {right}`."
-        yield Finding("topics", "fail", f"{log.name} has {now}, so Kafka will delete events.", remedy)
-    elif not missing and not found.log_config:
-        yield Finding("topics", "warn", f"The settings of {log.name} cannot be read.", "Allow DescribeConfigs on it.")
-    elif not missing:
-        yield Finding("topics", "ok", f"All {len(needed)} exist, and the log is kept for ever.")
+        return Finding("topics", "fail", f"Kafka lacks {', '.join(missing)}.", remedy)
+    return Finding("topics", "ok", f"All {len(needed)} exist, and the log is kept for ever.")
 
 
 def _replication(cluster: Cluster, found: Survey) -> Iterator[Finding]:

@@ -47,7 +47,9 @@ class Engine:
             stack.push_async_callback(self._writer.close)
             await asyncio.to_thread(self._sender.connect)
             stack.push_async_callback(asyncio.to_thread, self._sender.close)
-            await sealing.join(self.db)
+            if self.guard.may_settle:
+                # A database that awaits its replay must learn its keys from the log, not from this process.
+                await sealing.join(self.db)
             await self.registry.refresh()
             stack.push_async_callback(self._last_drain)
             sweep = Sweep(self.db, self.settler, self.drain, self.registry, self.settings.lease_seconds)
