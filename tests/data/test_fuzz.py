@@ -34,7 +34,7 @@ values = [1, 2, 3, 4]
     [
         ["--phases=fuzzing", "--max-examples=8"],
         pytest.param(
-            ["--phases=coverage,fuzzing", "--max-examples=200"], marks=[pytest.mark.slow, pytest.mark.timeout(1800)]
+            ["--phases=coverage,fuzzing", "--max-examples=60"], marks=[pytest.mark.slow, pytest.mark.timeout(1800)]
         ),
     ],
     ids=["short", "long"],

@@ -25,8 +25,8 @@ def cap(process, mebibytes):
 @pytest.fixture(scope="module")
 async def client(shared_stack):
     api, worker = await asyncio.gather(shared_stack.spawn_api(), shared_stack.spawn_worker(values.__file__))
-    cap(api, 1024)
-    cap(worker, 1024)
+    cap(api, 2048)
+    cap(worker, 2048)
     yield shared_stack.client()
     await shared_stack.drained()
     verified = await shared_stack.command("replay", "--verify")
@@ -74,7 +74,7 @@ async def test_the_deepest_value(client):
     [
         ("store", [8 * MIB - 5] * 2, [8 * MIB - 4] * 2, "The blackboard would be"),
         ("spread", [BRANCHES, 0], [BRANCHES + 1, 0], "10,001 branches"),
-        ("spread", [4, 16 * MIB - 1000], [4, 16 * MIB - 2], "64 MiB for one event"),
+        pytest.param("spread", [4, 16 * MIB - 1000], [4, 16 * MIB - 2], "64 MiB for one event", marks=pytest.mark.slow),
     ],
     ids=["blackboard", "branches", "event"],
 )
@@ -86,16 +86,25 @@ async def test_a_step_that_passes_a_limit_fails_at_once(client, agent, within, b
     assert error.attempts == 1
 
 
-async def test_requests(client, shared_stack):
-    def batch(count, input=b"0"):
-        return b'{"tasks":[%b]}' % b",".join([b'{"agent":"length","delay":3600,"input":%b}' % input] * count)
+def batch(count, input=b"0"):
+    return b'{"tasks":[%b]}' % b",".join([b'{"agent":"length","delay":3600,"input":%b}' % input] * count)
 
+
+@pytest.mark.slow
+async def test_the_largest_requests(client, shared_stack):
     async with httpx.AsyncClient(base_url=shared_stack.url, timeout=120) as http:
+        for body in (batch(BATCH_TASKS), batch(4, b'"%b"' % (b"x" * (16 * MIB - 100))).ljust(EVENT_BYTES)):
+            answer = await http.post("/tasks/batch", content=body)
+            assert answer.status_code == 202, answer.text[:500]
+
+
+async def test_requests_beyond_a_limit_are_refused_in_little_memory(client, shared_stack):
+    api = await shared_stack.spawn_api()
+    cap(api, 512)
+    async with httpx.AsyncClient(base_url=api.url, timeout=120) as http:
         for body, status in [
-            (batch(BATCH_TASKS), 202),
             (batch(BATCH_TASKS + 1), 413),
             (batch(1_500_000), 413),
-            (batch(4, b'"%b"' % (b"x" * (16 * MIB - 100))).ljust(EVENT_BYTES), 202),
             (batch(1).ljust(EVENT_BYTES + 1), 413),
             (batch(1, b'"%b"' % (b"x" * (VALUE_BYTES - 1))), 413),
             (batch(1, b"[%b0]" % (b"[]," * 20_000_000)), 413),

@@ -7,7 +7,8 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.stack import until
+from tests.servers import local_servers
+from tests.stack import Stack, until
 from wayline import App, Invalid
 
 TRACE = "00-" + "a" * 32 + "-" + "b" * 16 + "-01"
@@ -101,6 +102,26 @@ async def test_nothing_is_committed_before_it_is_accepted(stack, caplog):
     stack.sql("ALTER TABLE tasks DROP CONSTRAINT closed")
     await stack.worker(orders.app)
     await until(lambda: sorted(orders.seen) == list(range(600)))
+
+
+@pytest.mark.slow
+async def test_aborted_records_start_nothing(tmp_path):
+    def write(orders):
+        producer = Producer({**orders.config, "transactional.id": "shop"})
+        producer.init_transactions(60)
+        for number, end in enumerate([producer.abort_transaction, producer.commit_transaction] * 2):
+            producer.begin_transaction()
+            producer.produce(orders.topic, b"%d" % number)
+            producer.flush(60)
+            end(60)
+
+    with local_servers() as servers:
+        async with Stack(servers, tmp_path) as stack:
+            orders = Orders(stack)
+            await orders.create()
+            await asyncio.gather(stack.worker(orders.app), asyncio.to_thread(write, orders))
+            await until(lambda: {1, 3} <= set(orders.seen))
+            assert orders.tasks() == 2
 
 
 def test_wiring_mistakes_are_named():

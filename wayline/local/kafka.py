@@ -94,6 +94,10 @@ class Broker(Server):
             "min.insync.replicas": copies // 2 + 1,
             "offsets.topic.replication.factor": copies,
             "offsets.topic.num.partitions": 1,
+            # For users' own producers, which may write to a source in transactions.
+            "transaction.state.log.replication.factor": copies,
+            "transaction.state.log.min.isr": copies // 2 + 1,
+            "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             # A killed broker cannot register again until its old session has run out.
             "broker.session.timeout.ms": 2000,
