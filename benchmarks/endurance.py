@@ -1,7 +1,6 @@
 """Ten minutes at full load, then what a full database does: `python -m benchmarks.endurance`."""
 
 import argparse
-import asyncio
 import gc
 import random
 import statistics
@@ -12,20 +11,7 @@ import psycopg
 import uvloop
 
 from benchmarks.harness import cpu_seconds, deployed, local_servers, resident_mb
-from benchmarks.load import drive
-
-IN_FLIGHT = 2048
-
-
-async def at_full_load(stack, seconds):
-    client = stack.client()
-
-    async def call(value):
-        return (await client.run("first", value)).result
-
-    started = time.perf_counter()
-    done = len(await drive(call, IN_FLIGHT, seconds))
-    return done, done / (time.perf_counter() - started)
+from benchmarks.load import at_full_load
 
 
 async def soak(servers, stack, minutes):

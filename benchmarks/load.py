@@ -26,3 +26,15 @@ async def drive(call, in_flight, seconds, *, slow=False, size=SIZE):
 
     await asyncio.gather(*(one_after_another() for _ in range(in_flight)))
     return durations
+
+
+async def at_full_load(stack, seconds):
+    """The chain through the client. Returns the tasks done, and their number a second."""
+    client = stack.client()
+
+    async def call(value):
+        return (await client.run("first", value)).result
+
+    started = time.perf_counter()
+    done = len(await drive(call, 2048, seconds))
+    return done, done / (time.perf_counter() - started)
