@@ -194,3 +194,28 @@ def test_the_command_fails_on_a_breaking_change_until_it_has_a_version_and_an_up
     assert contracts(app)[0] == 0
     assert (tmp_path / "greeter.v1.json").read_text() == before
     assert "went back from version 2 to 1" in contracts(greeter_of(Named))[1]
+
+
+async def test_a_newer_step_in_line_for_a_limit_keeps_no_older_one_from_it(stack):
+    gate = asyncio.Event()
+
+    def limited(version):
+        app = App()
+
+        @app.agent(version=version, uses=[app.limit("gpu", slots=1)])
+        async def render(n: int):
+            await gate.wait()
+            return version
+
+        return app
+
+    _, new = await asyncio.gather(stack.api(), stack.worker(limited(2)))
+    client = stack.client()
+    newer = await client.submit_many({"agent": "render@2", "input": n} for n in range(3))
+    await until(lambda: len(stack.sql("SELECT 1 FROM tickets")) == 3)
+    await stack.stop(new)
+    gate.set()
+    await stack.worker(limited(1))
+    assert (await client.run("render@1", 0)).result == 1
+    await stack.worker(limited(2))
+    assert [(await client.wait(task.id)).result for task in newer] == [2, 2, 2]

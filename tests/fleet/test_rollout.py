@@ -68,10 +68,11 @@ async def test_an_agent_goes_to_version_2_and_back_under_load_with_no_failed_tas
 
 
 async def test_a_shadow_changes_nothing_whatever_it_does(stack):
+    # The real worker has the shadow too, and would end this process if it ever ran it.
     _, real, shadow = await asyncio.gather(
         stack.api(),
-        stack.worker(app, ["front", "writer", "strict"]),
-        stack.spawn_worker(rollout_app.__file__, "--agents", "wild", lease_seconds=3),
+        stack.worker(app, ["front", "writer", "wild"]),
+        stack.spawn_worker(rollout_app.__file__, "--agents", "wild,strict", lease_seconds=3),
     )
     client = stack.client()
 
@@ -97,9 +98,11 @@ async def test_a_shadow_changes_nothing_whatever_it_does(stack):
     await shadow.ended()
     assert (await compared(client, "shadow", 5)).lost == 1
     await run("alone")
-    assert "wild has no live worker" in (await client.routes()).routes[0].warnings[0]
+    assert "strict gets no trials" in (await client.routes()).routes[0].warnings[0]
     assert stack.sql("SELECT count(*), max(seq) FROM tasks") == [(6, 3)]
 
+    await stack.drained()
+    assert (await stack.command("replay", "--verify")).returncode == 0
     shown = (await stack.command("routes", "compare", "writer")).stdout
     assert "writer: shadow wild agreed on 1 of 5 steps (20%)" in shown
     await client.delete("differ")
@@ -148,7 +151,7 @@ async def test_the_commands_apply_a_file_and_a_wrong_one_leaves_the_old_routes(s
     file.write_text("routes:\n  writer:\n    to: {writer: 3, writer_v2: 1}\n    shadow: wild\n", encoding="utf-8-sig")
     applied = await stack.command("routes", "apply", file.name)
     assert "writer 75%, writer_v2 25%  shadow wild on 100%" in applied.stdout
-    assert "wild shares a process" in applied.stderr
+    assert "wild gets no trials until it has a worker of its own" in applied.stderr
 
     file.write_text("routes:\n  front: {to: writer}\n  writer: {to: nobody}\n")
     refused, dry = await asyncio.gather(

@@ -9,6 +9,9 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import Message
 from pydantic_core import core_schema
 
+_SPECIAL = {
+    f"google/protobuf/{name}.proto" for name in ("any", "duration", "field_mask", "struct", "timestamp", "wrappers")
+}
 _WHOLE_64 = {"anyOf": [{"type": "integer"}, {"type": "string", "pattern": "^-?[0-9]+$"}]}
 _REAL = {"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"], "type": "string"}]}
 _SCALARS: dict[int, dict[str, Any]] = {
@@ -56,8 +59,8 @@ def with_messages(annotation: Any) -> Any:
 
 
 def _is_object(message: Any) -> bool:
-    """Google's own types, such as Timestamp, have JSON forms of their own."""
-    return not message.full_name.startswith("google.protobuf.")
+    """A few of Google's own types, such as Timestamp, have JSON forms of their own."""
+    return message.file.name not in _SPECIAL
 
 
 def _message_schema(message: Any, inside: tuple[str, ...]) -> dict[str, Any]:

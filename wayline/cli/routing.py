@@ -58,7 +58,7 @@ def compare(route: str | None, last: float | None, samples: int, as_json: bool) 
     if as_json:
         return output.print_json(found)
     if not found:
-        output.say("There are no trials. They need a route with `check:` or `shadow:`, a live candidate and traffic.")
+        output.say("There are no trials. They need a route with `check:` or `shadow:`, its own worker and traffic.")
     for index, comparison in enumerate(found):
         if index:
             output.say()

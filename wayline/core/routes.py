@@ -18,7 +18,7 @@ class Route(Stored, frozen=True):
 
     name: str
     to: dict[str, float] = field(default_factory=dict)
-    """Agents and their weights. If empty: the agent of this name, or else all with this capability, equally."""
+    """Agents and their weights. If empty: the agent of this name, or else those with this capability."""
     check: str = ""
     shadow: str = ""
     sample: float = 1.0
@@ -49,7 +49,8 @@ def resolve(routes: Iterable[Route], specs: Iterable[AgentSpec], live: Mapping[s
             if capability not in names:
                 weights.setdefault(capability, {})[spec.name] = 1.0
     for route in routes:
-        weights[route.name] = route.to or weights.get(route.name) or {route.name: 1.0}
+        able = [agent for agent in weights.get(route.name, ()) if agent not in (route.check, route.shadow)]
+        weights[route.name] = route.to or dict.fromkeys(able or [route.name], 1.0)
     return {
         name: tuple(Target(agent, weight, live.get(agent, 0)) for agent, weight in to.items() if weight)
         for name, to in weights.items()

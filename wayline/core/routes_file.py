@@ -10,7 +10,7 @@ import yaml
 
 from wayline.core.errors import Invalid, nearest, shorten
 from wayline.core.registry import AgentSpec
-from wayline.core.routes import Route
+from wayline.core.routes import Route, resolve
 
 _KEYS = ("to", "check", "shadow", "sample")
 _NUMBER = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})\s*(%?)")
@@ -65,6 +65,14 @@ def _route(key: yaml.Node, body: yaml.Node, agents: Mapping[str, AgentSpec]) -> 
         _agent(given["shadow"], agents) if "shadow" in given else "",
         _share(given["sample"]) if "sample" in given else 1.0,
     )
+    to = route.to or {target.agent: 1.0 for target in resolve([route], agents.values(), {})[name]}
+    for mode, candidate in route.candidates:
+        if to.get(candidate) or not to.keys() <= agents.keys():
+            raise _wrong(
+                given[mode],
+                f"{candidate} would get both the real work of {name} and trials, which could then harm it. "
+                f"Remove `{mode}:`, or send the work to others with `to:`.",
+            )
     if route.shadow and not agents[route.shadow].pure:
         raise _wrong(
             given["shadow"],

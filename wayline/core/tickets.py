@@ -66,6 +66,8 @@ class Ticket(Struct, gc=False):
     fence: int | None = None
     worker: str | None = None
     token: int | None = None
+    version: int | None = None
+    """The version of its step's input."""
 
     @property
     def lock(self) -> Resource | None:

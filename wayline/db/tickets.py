@@ -40,8 +40,8 @@ _PARK = """
 _WAITING = "FROM {schema}.tickets WHERE fence IS NULL"
 _SHOWN = f"""
     SELECT t.key, t.step, t.run, t.agent, t.line, t.needs, t.since, t.suspect, t.turn, t.born, t.fence,
-        s.worker, s.lease, s.key IS NOT NULL, {NOW}
-    FROM seen t LEFT JOIN LATERAL (SELECT s.key, s.worker, s.lease FROM {_ITS_RUN} OFFSET 0) s ON true
+        s.worker, s.lease, s.version, s.key IS NOT NULL, {NOW}
+    FROM seen t LEFT JOIN LATERAL (SELECT s.key, s.worker, s.lease, s.version FROM {_ITS_RUN} OFFSET 0) s ON true
     ORDER BY t.since, t.id
 """
 # The holders, the front of each line, and what the holders wait for. Its cost does not grow with a line's length.

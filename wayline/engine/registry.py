@@ -34,6 +34,8 @@ class Registry:
         self.routing: Routing = {}
         self.candidates: set[str] = set()
         """The agents that are being checked or shadowed."""
+        self.on_trial: set[str] = set()
+        """Those of them that have a worker with candidates alone. Only there can a trial harm no real step."""
         self.sampled: set[str] = set()
         """The agents whose steps are copied for a shadow."""
         self._db = db
@@ -87,4 +89,9 @@ class Registry:
         self.routes = {route.name: route for route in listed or ()}
         self.routing = self.resolve(self.routes.values())
         self.candidates = {agent for route in self.routes.values() for _, agent in route.candidates}
+        self.on_trial = set_apart(self.candidates, workers)
         self.sampled = {to.agent for route in self.routes.values() if route.shadow for to in self.routing[route.name]}
+
+
+def set_apart(candidates: set[str], workers: Iterable[WorkerInfo]) -> set[str]:
+    return {agent for worker in workers if worker.agents.keys() <= candidates for agent in worker.agents}

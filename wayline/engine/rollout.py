@@ -7,7 +7,7 @@ from wayline.core.routes import Route
 from wayline.core.trials import Trial
 from wayline.db import routes, trials
 from wayline.db.database import Database
-from wayline.engine.registry import Registry
+from wayline.engine.registry import Registry, set_apart
 
 
 async def apply(db: Database, registry: Registry, text: str, by: str, *, dry_run: bool = False) -> RoutesView:
@@ -54,26 +54,27 @@ def _difference(trial: Trial) -> Difference:
 
 def _views(registry: Registry, listed: list[Route]) -> list[RouteView]:
     by_name, views = {route.name: route for route in listed}, []
+    on_trial = set_apart({agent for route in listed for _, agent in route.candidates}, registry.workers)
     for name, targets in sorted(registry.resolve(listed).items()):
         route, total = by_name.get(name, Route(name)), sum(target.weight for target in targets)
         shown = [
             TargetView(target.agent, target.weight / total, sum(target.agent in w.agents for w in registry.workers))
             for target in targets
         ]
-        warnings = list(_warnings(registry, route, [target.agent for target in targets]))
+        warnings = list(_warnings(registry, route, [target.agent for target in targets], on_trial))
         views.append(
             RouteView(name, name in by_name, shown, route.check or None, route.shadow or None, route.sample, warnings)
         )
     return views
 
 
-def _warnings(registry: Registry, route: Route, targets: list[str]) -> Iterator[str]:
-    for agent in dict.fromkeys([*targets, *(agent for _, agent in route.candidates)]):
+def _warnings(registry: Registry, route: Route, targets: list[str], on_trial: set[str]) -> Iterator[str]:
+    for agent in targets:
         if agent not in registry.live:
             yield f"{agent} has no live worker. Start one with `wayline worker APP --agents {agent}`."
-    neighbours = {agent for worker in registry.workers if route.shadow in worker.agents for agent in worker.agents}
-    if others := sorted(neighbours - {route.shadow}):
-        yield (
-            f"The shadow {route.shadow} shares a process with {', '.join(others)}, which it could stall or crash. "
-            f"Give it its own with `wayline worker APP --agents {route.shadow}`."
-        )
+    for _, agent in route.candidates:
+        if agent not in on_trial:
+            yield (
+                f"{agent} gets no trials until it has a worker of its own, where a crash can harm no real step. "
+                f"Start one with `wayline worker APP --agents {agent}`."
+            )

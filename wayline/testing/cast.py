@@ -10,13 +10,15 @@ from wayline.agents.agent import Agent
 from wayline.agents.app import App
 from wayline.core import forms
 from wayline.core.errors import Invalid, nearest, shorten
-from wayline.core.routes import Routing, resolve
+from wayline.core.routes import Route, Routing, resolve
+from wayline.core.routes_file import read_routes
 from wayline.core.where import Fleet, Staffing
 
 
 class Cast:
     def __init__(self, apps: Iterable[App]) -> None:
         self.apps = list(apps)
+        self._routes: list[Route] = []
         self.roles: dict[str, tuple[App, Agent[Any]]] = {}
         for app in self.apps:
             if not isinstance(app, App):
@@ -28,12 +30,18 @@ class Cast:
 
     @property
     def fleet(self) -> Fleet:
-        return {name: Staffing(1, agent.retry.attempts) for name, (_, agent) in self.roles.items()}
+        return {name: Staffing(1, agent.retry.attempts, agent.version) for name, (_, agent) in self.roles.items()}
 
     @cached_property
     def routing(self) -> Routing:
         agents = [agent for _, agent in self.roles.values()]
-        return resolve((), [agent.spec() for agent in agents], {agent.name: agent.version for agent in agents})
+        return resolve(
+            self._routes, [agent.spec() for agent in agents], {agent.name: agent.version for agent in agents}
+        )
+
+    def apply_routes(self, text: str) -> None:
+        self._routes = read_routes(text, {name: agent.spec() for name, (_, agent) in self.roles.items()})
+        vars(self).pop("routing", None)
 
     def address(self, name: str, value: Any, task: str) -> str:
         """Check an input from outside as the API does, and return `name@version`."""

@@ -87,6 +87,10 @@ class Kit:
         else:
             self._cast.replace(target, stand_in)
 
+    def apply_routes(self, text: str) -> None:
+        """Route as this routes file says. Its checks and shadows are not run."""
+        self._cast.apply_routes(text)
+
     def submit(
         self,
         agent: Agent[Any] | str,
@@ -101,7 +105,7 @@ class Kit:
         messages: Iterable[Any] = (),
     ) -> TaskView:
         """Start a task. `answers` go to its questions as they are asked, and `messages` to it as it waits for them."""
-        name, data, id = agent if isinstance(agent, str) else agent.name, to_json(input, "input"), self._id(id)
+        name, data, id = agent if isinstance(agent, str) else agent.address, to_json(input, "input"), self._id(id)
         at = deadline.timestamp() if isinstance(deadline, datetime) else None
         join = Join(timeout=check_seconds(deadline, "deadline")) if isinstance(deadline, int | float) else None
         plan = Handoff(self._cast.address(name, decode(data), id), data, check_seconds(delay, "delay"), join=join)

@@ -148,12 +148,14 @@ class Gate:
     def _serve(self, picture: Picture) -> Served:
         registry, lanes = self._engine.registry, self._lanes
         room = {name: lane.vacancies for name, lane in lanes.items() if self._intake.open and self._intake.has_memory}
-        alone = not self._flights.all
+        alone, versions = not self._flights.all, self._intake.versions
 
         def take(ticket: Ticket) -> bool:
             nonlocal alone
             if ticket.lock:
                 return ticket.key in self._waiting
+            if (ticket.version or 1) > versions.get(ticket.agent, 0):
+                return False
             if ticket.suspect:
                 taken = alone and ticket.agent in lanes and lanes[ticket.agent].isolating and self._intake.open
                 alone = alone and not taken
@@ -163,7 +165,11 @@ class Gate:
 
         def in_play(ticket: Ticket) -> bool:
             """A step that no worker would take must not keep others from its limits."""
-            if ticket.fence is not None or ticket.lock or room.get(ticket.agent):
+            if ticket.fence is not None or ticket.lock:
+                return True
+            if (ticket.version or 1) > max(registry.live.get(ticket.agent, 0), versions.get(ticket.agent, 0)):
+                return False
+            if room.get(ticket.agent):
                 return True
             staffing = registry.fleet.get(ticket.agent)
             return bool(staffing and staffing.workers and (ticket.suspect or not staffing.outage))

@@ -1,6 +1,7 @@
 """Checks and shadows. The real step's worker offers a copy once it has its outcome, and the candidate's tries it.
 
-A trial holds no lease and gives no command, so nothing that it does, or fails to do, can reach a task.
+A trial holds no lease and gives no command, and runs only in a process that has no other agents than candidates.
+So nothing that it does, or fails to do, can reach a task.
 """
 
 import asyncio
@@ -75,7 +76,7 @@ class Trials:
         route = self._registry.routes.get(claim.step.route)
         if not route or claim.step.attempt > 1 or (settle.plan is None and settle.fault is None):
             return
-        candidates = [(mode, agent) for mode, agent in route.candidates if agent in self._registry.live]
+        candidates = [(mode, agent) for mode, agent in route.candidates if agent in self._registry.on_trial]
         if not candidates or self._bytes > _BYTES_AT_ONCE or not is_sampled(route, claim.task):
             return
         real = showing(claim.step.agent, settle, seconds)
@@ -99,8 +100,10 @@ class Trials:
 
     async def _round(self) -> None:
         await self._save()
-        for name in self._registry.candidates & self._agents.keys():
-            agent, running = self._agents[name], self._running[name]
+        if not self._agents.keys() <= self._registry.candidates:
+            return
+        for name, agent in self._agents.items():
+            running = self._running[name]
             if (room := min(agent.concurrency, _AT_ONCE) - len(running)) > 0:
                 for trial in await trials.take(self._db, name, self._worker, room):
                     running.add(task := asyncio.create_task(self._try(agent, trial)))
