@@ -46,7 +46,9 @@ async def wild(brief: Brief, ctx: Context):
         return f"{ctx.state['tone']} {brief.topic}"
     ctx.state["tone"] = "wild"
     ctx.spend(tokens=10**6)
-    await ctx.once("paid", str, key="k")
+    ctx.emit("noise")
+    async with ctx.lock("all"):
+        await ctx.once("paid", str, key="k")
     if brief.topic == "raise":
         raise Fail("no")
     if brief.topic == "hang":

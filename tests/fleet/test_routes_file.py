@@ -57,6 +57,7 @@ def test_a_file_means_the_same_however_it_is_saved(text):
         ("10", "10%", "line 3: Some weights are percentages"),
         ("90, no: 10", "0", "line 3: No target has a weight above 0"),
         ("    shadow", "\tshadow", "line 4: This is not YAML"),
+        ("shadow: ", "shadow:\xa0", "line 4: This is not YAML: it has a no-break space"),
         ("shadow:", "shaddow:", "line 4: 'shaddow' is not part of a route"),
         ("shadow: writer_v2", "shadow: writer", "line 4: writer would get both the real work"),
         ("    to: writer_v2", "    shadow: no", "line 7: no cannot be a shadow, as it may have outside effects"),

@@ -38,6 +38,8 @@ def _compose(text: str) -> yaml.Node | None:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" that starts on line {error.context_mark.line + 1}" if error.context and error.context_mark else ""
         cause = f"{error.problem} ({error.context}{start})" if error.context else str(error.problem)
+        if pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
+            line, cause = text.count("\n", 0, pasted.end()) + 1, "it has a no-break space, which looks like a space"
     except yaml.reader.ReaderError as error:
         line, cause = text.count("\n", 0, error.position) + 1, "it has a control character"
     except RecursionError:

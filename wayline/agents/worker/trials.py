@@ -17,6 +17,7 @@ from wayline.agents.agent import Agent
 from wayline.agents.app import App
 from wayline.agents.runner import Run
 from wayline.agents.worker.host import WorkerHost
+from wayline.core.chunks import Chunk
 from wayline.core.claim import Claim
 from wayline.core.commands import Record, Settle
 from wayline.core.errors import Invalid, Unavailable
@@ -54,6 +55,9 @@ class TrialHost:
     def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:
         """A real step must never wait for a shadow, so this takes nothing."""
         return nullcontext(0)
+
+    def emit(self, chunk: Chunk) -> None:
+        """Whoever follows the task must see the real step alone."""
 
     def in_thread(self, function: Callable[[], T]) -> Awaitable[T]:
         return self._host.in_thread(function)
