@@ -54,26 +54,39 @@ def dev(app: str | None, data_dir: Path, port: int) -> None:
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--model", metavar="NAME", help="Research documents with this model, such as openai:gpt-4o-mini.")
+@click.option("--question", help="With --model: what to find out.")
 @output.json_option
-def demo(paths: tuple[Path, ...], as_json: bool) -> None:
+def demo(paths: tuple[Path, ...], model: str | None, question: str | None, as_json: bool) -> None:
     """Review Python code with three agents at once.
 
     It starts everything, reviews PATHS (files or folders) or a bundled sample, and shows the timeline and the verdict.
     No API key is needed, and nothing is left running.
+
+    With --model, a researcher, a writer and a reviewer answer a question from the text files in PATHS
+    or from a sample, and you sign the answer off.
     """
     from wayline.cli import waterfall
+    from wayline.cli.research import run_research, show_report
     from wayline.cli.results import EXIT_CODES
     from wayline.cli.verdict import show_verdict
     from wayline.demo import Verdict, app, review
     from wayline.demo.sources import read_sources
     from wayline.local.dev import run_once
 
-    task, events = run_once(app, review.name, {"files": read_sources(paths)}, note)
+    if model is not None:
+        task, events = run_research(model, paths, question, note)
+    elif question:
+        raise click.UsageError("--question needs a model to answer it. Add --model NAME.")
+    else:
+        task, events = run_once(app, review.name, {"files": read_sources(paths)}, note)
     if as_json:
         output.print_json(task)
     elif task.status == "completed":
         click.echo()
         waterfall.show_timeline(task, waterfall.history(task, events))
+        if model:
+            return show_report(task)
         show_verdict(Verdict.model_validate(task.result))
         note("\nNext: `wayline demo FILE.py` reviews your code, and `wayline dev wayline.demo` keeps this running.")
     else:

@@ -107,7 +107,7 @@ def print_events(items: Iterator[dict[str, Any]], *, as_json: bool = False) -> N
         if as_json:
             output.print_json(item, indent=0)
             continue
-        source = None if "seq" in item else (item.get("step"), item.get("attempt"))
+        source = None if "seq" in item else (item.get("step"), item.get("attempt"), item.get("run"))
         if streaming and source != streaming:
             click.echo()
         if source:

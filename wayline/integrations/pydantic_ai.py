@@ -1,5 +1,6 @@
 """Pydantic AI agents as Wayline agents: recorded, streamed and counted, with approvals as questions."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +21,8 @@ try:
     from pydantic_ai import messages as ai
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.models import Model, ModelRequestParameters
+    from pydantic_ai.exceptions import UserError
+    from pydantic_ai.models import Model, ModelRequestParameters, infer_model
     from pydantic_ai.models.wrapper import WrapperModel
     from pydantic_ai.settings import ModelSettings
 except ImportError:
@@ -28,6 +30,18 @@ except ImportError:
 
 _MESSAGES = ai.ModelMessagesTypeAdapter
 _TOOL_RESULTS = TypeAdapter(list[ai.ToolReturn], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+
+
+def chosen_model() -> Model:
+    """The model that WAYLINE_MODEL names, checked now so that no task fails for a name or a key that is missing."""
+    examples = "anthropic:claude-haiku-4-5, openai:gpt-4o-mini, or openai-chat:NAME on your own OPENAI_BASE_URL"
+    if not (name := os.environ.get("WAYLINE_MODEL", "").strip()):
+        raise WaylineError(f"No model is chosen. Set WAYLINE_MODEL to one such as {examples}.")
+    try:
+        return infer_model(name)
+    except (UserError, ValueError, ImportError) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise WaylineError(f"The model {name!r} cannot be used: {cause}. Mend that, or name {examples}.") from None
 
 
 @dataclass

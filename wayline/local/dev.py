@@ -5,7 +5,7 @@ import logging
 import os
 import shlex
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -114,8 +114,13 @@ class Together:
                 raise outcome
 
 
-def run_once(app: "App", agent: str, input: Any, report: Report) -> tuple[TaskView, list[dict[str, Any]]]:
-    """Run one task through servers that exist only for it. Returns the task and its events."""
+def run_once(
+    app: "App", agent: str, input: Any, report: Report, attend: Callable[..., Awaitable[None]] | None = None
+) -> tuple[TaskView, list[dict[str, Any]]]:
+    """Run one task through servers that exist only for it. Returns the task and its events.
+
+    `attend` is given a client and the task's id while the task runs.
+    """
     from wayline.agents.worker import Worker
     from wayline.client import AsyncClient
 
@@ -131,7 +136,10 @@ def run_once(app: "App", agent: str, input: Any, report: Report) -> tuple[TaskVi
             async def job() -> tuple[TaskView, list[dict[str, Any]]]:
                 try:
                     async with AsyncClient(api.url) as client:
-                        task = await client.run(agent, input)
+                        task = await client.submit(agent, input)
+                        if attend:
+                            await attend(client, task.id)
+                        task = await client.wait(task.id)
                         return task, [event async for event in client.events(task.id)]
                 finally:
                     everything.stop()

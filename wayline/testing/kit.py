@@ -127,7 +127,7 @@ class Kit:
             raise Stuck(self._report(task.head.id, cause))
         if task.head.status == "running":
             raise TimeoutError(self._report(task.head.id, "the timeout has passed"))
-        return self.get(id)
+        return self._view(id)
 
     def advance(self, seconds: float = 0.0) -> None:
         """Move the clock on, and run all that comes due on the way."""
@@ -135,12 +135,15 @@ class Kit:
             raise Stuck(f"The clock could not be moved on by {duration(seconds)}: {cause}.")
 
     def get(self, id: Id) -> TaskView:
-        return self._store.view(check_id(id), self._world.gate.waits())
+        view = self._view(id)
+        heads = (task.head for task in reversed(self._store.tasks.values()))
+        view.forks = [head.id for head in heads if head.origin and not head.origin.seq and head.origin.task == view.id]
+        return view
 
     def tasks(self, *, status: str | None = None, agent: str | None = None) -> TaskList:
         """Every task, newest first."""
         heads = [task.head for task in reversed(self._store.tasks.values()) if task.head.status != "deleted"]
-        return TaskList([self.get(h.id) for h in heads if status in (None, h.status) and agent in (None, h.agent)])
+        return TaskList([self._view(h.id) for h in heads if status in (None, h.status) and agent in (None, h.agent)])
 
     def events(self, id: Id, *, after: int = 0) -> Iterator[dict[str, Any]]:
         return map(decode, self._history(id)[after:])
@@ -201,7 +204,10 @@ class Kit:
 
     def _act(self, command: Command) -> TaskView:
         self._store.execute(command)
-        return self.get(command.task)
+        return self._view(command.task)
+
+    def _view(self, id: Id) -> TaskView:
+        return self._store.view(check_id(id), self._world.gate.waits())
 
     def _history(self, id: Id) -> list[bytes]:
         return self._store.bodies[self._store.task(check_id(id)).head.id]

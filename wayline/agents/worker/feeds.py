@@ -41,7 +41,9 @@ class Feeds:
         """Those of `agents`, and the sources of agents that the app names and another process has."""
         cluster, namespace = self._engine.cluster, self._engine.settings.namespace
         for source in app.sources:
-            if source.topic in (cluster.log, cluster.dead_letters) or source.topic.startswith(cluster.inbox("")):
+            if source.topic in (cluster.log, cluster.dead_letters, cluster.chunks) or source.topic.startswith(
+                cluster.inbox("")
+            ):
                 raise Invalid(f"{source.topic} is Wayline's own topic, and cannot be a source. Use @app.on.")
             if source.agent in agents or source.agent not in app.agents:
                 self._add(source.topic, source.group(namespace), partial(self._from_source, source))
