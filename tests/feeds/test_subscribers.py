@@ -116,6 +116,26 @@ async def test_now_is_the_first_start_and_outlives_the_offsets(stack):
     assert sorted(seen["every"]) == ["before", "during", "while lost", "while stopped"]
 
 
+async def test_a_log_that_is_written_anew_repeats_nothing_and_hides_nothing(stack):
+    app, seen = pipeline(), []
+    app.on("task_completed", agent="writer", name="audit")(lambda event: seen.append(event["task"]))
+    client = await stack.start(app)
+    await client.submit_many({"agent": "writer", "input": 1, "id": f"old {n}"} for n in range(10))
+    await until(lambda: len(seen) == 10)
+    await stack.drained()
+
+    admin, log = (
+        AdminClient({"bootstrap.servers": stack.values["kafka_bootstrap_servers"]}),
+        f"{stack.namespace}.events",
+    )
+    await asyncio.wrap_future(admin.delete_topics([log])[log])
+    await client.submit_many({"agent": "writer", "input": 1, "id": f"new {n}"} for n in range(10))
+    rewritten = await stack.command("replay", "--to-log")
+    assert rewritten.returncode == 0, rewritten.stdout + rewritten.stderr
+    await until(lambda: len(set(seen)) == 20)
+    assert stack.sql("SELECT count(*) FROM tasks WHERE agent = 'audit'") == [(20,)]
+
+
 async def test_subscribers_do_not_trigger_each_other_for_ever(stack):
     app = pipeline()
     for name in ("ping", "pong"):
