@@ -135,6 +135,7 @@ async def test_steps_wait_out_an_outage_without_attempts_or_events(client, worke
     down.add(agent)
     early = await client.submit_many([{"agent": agent, "input": False}] * 10)
     await until(lambda: all(worker.lanes[agent].circuit.open for worker in workers))
+    before = runs[agent]
     tasks = await client.submit_many([{"agent": agent, "input": False}] * 40)
 
     async def explained():
@@ -142,11 +143,10 @@ async def test_steps_wait_out_an_outage_without_attempts_or_events(client, worke
 
     await until(explained)
     assert [(breaker.agent, breaker.state) for breaker in (await client.locks()).breakers] == [(agent, "open")]
-    before = runs[agent]
     await until(lambda: runs[agent] >= before + 4)
     waiting = [await client.get(task.id) for task in tasks]
     assert {task.steps[0].attempt for task in waiting} == {1}
-    assert sum(task.seq == 1 for task in waiting) >= 20
+    assert sum(task.seq - 1 for task in waiting) <= runs[agent] - before < len(tasks)
     down.remove(agent)
     assert {(await client.wait(task.id, 60)).status for task in early + tasks} == {"completed"}
     assert (await client.locks()).breakers == []

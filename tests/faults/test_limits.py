@@ -166,6 +166,21 @@ async def test_a_tenants_backlog_starves_nobody(client):
     assert most["big"] == 1
 
 
+async def test_a_step_that_no_worker_can_take_keeps_nobody_from_its_limit(client, shared_stack):
+    other = App()
+    other.agent(render.function, name="elsewhere", uses=[other.limit("gpu", slots=1)])
+    holder = await client.submit(render, Job(tenant="holder", gate="orphan"))
+    await until(lambda: inside["gpu"])
+    worker = await shared_stack.worker(other)
+    orphan = await client.submit("elsewhere", Job(tenant="orphan"))
+    await says(client, orphan, "held by render")
+    await shared_stack.stop(worker)
+    gates["orphan"].set()
+    await finish(client, [holder, await client.submit(render, Job(tenant="next"))])
+    await says(client, orphan, "no live worker")
+    await client.cancel(orphan.id)
+
+
 async def test_a_rate_holds_in_every_window(client):
     done = await finish(client, await client.submit_many({"agent": "call", "input": n} for n in range(9)))
     starts = sorted(task.result for task in done)

@@ -51,7 +51,8 @@ _FRONT = f"""
         SELECT n.* FROM lines, LATERAL (SELECT line, width {_WAITING} AND line > lines.line ORDER BY line LIMIT 1) n
     ), held AS (SELECT * FROM {{schema}}.tickets WHERE fence IS NOT NULL), seen AS (
         SELECT * FROM held UNION SELECT front.* FROM lines, LATERAL (
-            SELECT * {_WAITING} AND line = lines.line ORDER BY since, id LIMIT greatest(lines.width + 1, $1::int8)
+            SELECT * {_WAITING} AND line = lines.line ORDER BY since, id
+            LIMIT greatest(least(lines.width, 1000 / (SELECT count(*) FROM lines)) + 1, 2, $1::int8)
         ) front UNION SELECT more.* FROM held, LATERAL (SELECT * {_WAITING} AND step = held.step OFFSET 0) more
     ) {_SHOWN}
 """

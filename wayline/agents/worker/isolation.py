@@ -5,7 +5,7 @@ At most half of the workers empty themselves for this, the least busy ones, and 
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from wayline.agents.worker.flights import Flights
 from wayline.agents.worker.gate import Gate
@@ -41,7 +41,12 @@ class Isolation:
             if any(lane.alone for lane in lanes.values()):
                 return
             waiting = await leases.suspects(engine.db, self._intake.versions)
-            chosen = [s for s in waiting if self._worker in volunteers(engine.registry.workers, s.agent, waiting)]
+            mine = {
+                name
+                for name, version in self._intake.versions.items()
+                if self._worker in volunteers(engine.registry.workers, name, version, len(waiting))
+            }
+            chosen = [suspect for suspect in waiting if suspect.agent in mine]
             self._since = (self._since or time.monotonic()) if chosen else None
             for lane in lanes.values():
                 lane.isolating = bool(chosen)
@@ -59,13 +64,15 @@ class Isolation:
                 return
 
 
-def volunteers(workers: Sequence[WorkerInfo], agent: str, waiting: Collection[Trigger]) -> list[str]:
+def volunteers(workers: Sequence[WorkerInfo], agent: str, version: int, waiting: int) -> list[str]:
     """Those that have begun stay first, unless another has nothing at all to hand back."""
 
     def rank(worker: WorkerInfo) -> tuple[bool, bool, int, str]:
         running = sum(load.running for load in worker.agents.values())
         return not worker.agents[agent].alone, not worker.agents[agent].isolating and running > 0, running, worker.id
 
-    able = sorted((worker for worker in workers if agent in worker.agents), key=rank)
-    wanted = len(waiting) + sum(worker.agents[agent].alone for worker in able)
+    able = sorted(
+        (each for each in workers if agent in each.agents and each.agents[agent].version >= version), key=rank
+    )
+    wanted = waiting + sum(worker.agents[agent].alone for worker in able)
     return [worker.id for worker in able[: max(1, min(wanted, len(able) // 2))]]
