@@ -1,21 +1,21 @@
 """The prune command."""
 
 import asyncio
-import re
 
 import click
 
-from wayline.cli import output
+from wayline.cli import inputs, output
 from wayline.engine import prune as engine
 from wayline.settings import load_settings
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_CENTURY = 100 * 365 * 86_400
 
 
 def _age(ctx: click.Context, param: click.Parameter, text: str) -> float:
-    if not (found := re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?([smhdwSHDW])", text.strip())):
-        raise click.BadParameter(f"{text!r} is not an age. Write a number and s, m (minutes), h, d or w, as in 30d.")
-    return float(found[1]) * _SECONDS[found[2].lower()]
+    # Elsewhere a bare number is seconds. Somebody who meant days would lose nearly every task.
+    if not text.strip()[-1:].isalpha():
+        raise click.BadParameter(f"{text!r} has no unit. Write it as 30d, 12h or 5m.")
+    return min(inputs.duration(text), _CENTURY)
 
 
 @click.command()

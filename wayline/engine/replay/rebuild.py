@@ -32,8 +32,14 @@ async def replay(settings: Settings, progress: Progress = quietly) -> Report:
         while True:
             report = Report()
             gaps: Gaps = {}
-            async for reads in whole_log(stores, report, progress, marks):
-                await _add(stores.db, reads, report, gaps)
+            # The next batch is read while Postgres writes this one.
+            adding = asyncio.create_task(asyncio.sleep(0))
+            try:
+                async for reads in whole_log(stores, report, progress, marks):
+                    await adding
+                    adding = asyncio.create_task(_add(stores.db, reads, report, gaps))
+            finally:
+                await adding
             added += report.added
             # What came too early was not kept, so if its gap has been filled since, the log is read again.
             if not gaps or not report.added:
