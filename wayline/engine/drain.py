@@ -35,8 +35,12 @@ class Drain:
 
     async def flush(self) -> None:
         """Return once everything that was committed before this call is on the log."""
-        while await self.round():
-            pass
+        while True:
+            try:
+                if not await self.round():
+                    return
+            except Contended as error:
+                await self.trouble.failed(error)
 
     async def _when_wanted(self) -> None:
         await self._wanted.wait()
