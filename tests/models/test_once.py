@@ -81,8 +81,11 @@ async def test_calls_recorded_before_a_worker_is_killed_are_not_made_again(stack
     ],
 )
 async def test_an_sdk_method_is_given_to_once_as_it_is(attempts, endpoint, method, options, kind):
-    task, replies = await attempts(lambda ctx: ctx.once("reply", method(), **HELLO, **options))
-    assert (task.error, len(endpoint.requests)) == (None, 1)
+    def spend(reply):
+        return {"tokens": len(reply.model), "cost": 0.5}
+
+    task, replies = await attempts(lambda ctx: ctx.once("reply", method(), **HELLO, **options, spend=spend))
+    assert (task.error, len(endpoint.requests), task.usage.tokens, task.usage.cost) == (None, 1, 1, 0.5)
     assert replies[0] == replies[1]
     assert type(replies[1]).__name__ == kind
     assert "re: hello" in replies[1].to_json()

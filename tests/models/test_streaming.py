@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import socket
 from collections import defaultdict
 from types import SimpleNamespace
 
@@ -15,6 +16,8 @@ from wayline.core.chunks import Chunk
 from wayline.core.values import encode
 from wayline.db.cipher import Cipher
 from wayline.engine import chunks
+from wayline.eventlog.chunks import ChunkSender
+from wayline.eventlog.cluster import Cluster
 from wayline.testing import Kit
 
 app = App()
@@ -126,6 +129,17 @@ async def test_chunks_are_encrypted_stay_off_the_log_and_reach_every_api(servers
         assert len(await asyncio.to_thread(stack.records)) == 2
         records = await asyncio.to_thread(stack.records, "chunks")
         assert [record.value()[:9] for record in records] == [b"aes256gcm"] * 2
+
+
+def test_with_kafka_away_chunks_are_dropped_and_nothing_waits(shared_stack):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        sender = ChunkSender(
+            Cluster(shared_stack.settings(kafka_bootstrap_servers=f"127.0.0.1:{mute.getsockname()[1]}"))
+        )
+        for _ in range(200):
+            sender.send("t", b"x" * 500_000)
+        assert 0 < len(sender._producer) < 200
+        sender.close()
 
 
 def test_the_kit_keeps_chunks():

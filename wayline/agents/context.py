@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from decimal import Decimal
@@ -110,7 +110,7 @@ class Context:
     def spend(self, *, tokens: int = 0, cost: float | Decimal = 0.0) -> None:
         """Add to the task's usage, whether or not this attempt succeeds.
 
-        Call it inside the function given to `once`, so that a result that is not paid for again is not counted again.
+        For a recorded call, use it inside the function or pass `once` a `spend`, so that the call counts only once.
         """
         is_cost = isinstance(cost, int | float | Decimal) and isfinite(cost) and 0 <= cost < 2**53
         if type(tokens) is not int or not 0 <= tokens < 2**53 or not is_cost:
@@ -125,20 +125,25 @@ class Context:
         return digest(encode([self._host.namespace, self.task_id, self.step, name]))
 
     @overload
-    async def once(
-        self, name: str, fn: Callable[..., Awaitable[T]], /, *args: Any, key: Any = None, returns: Any = None, **kw: Any
-    ) -> T: ...
+    async def once(self, name: str, fn: Callable[..., Awaitable[T]], /, *args: Any, **kw: Any) -> T: ...
     @overload
+    async def once(self, name: str, fn: Callable[..., T], /, *args: Any, **kw: Any) -> T: ...
     async def once(
-        self, name: str, fn: Callable[..., T], /, *args: Any, key: Any = None, returns: Any = None, **kw: Any
-    ) -> T: ...
-    async def once(
-        self, name: str, fn: Callable[..., Any], /, *args: Any, key: Any = None, returns: Any = None, **kw: Any
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        /,
+        *args: Any,
+        key: Any = None,
+        returns: Any = None,
+        spend: Callable[[Any], Mapping[str, Any]] | None = None,
+        **kw: Any,
     ) -> Any:
         """Call `fn(*args, **kw)` and record its result, or return what an earlier attempt of this step recorded.
 
         A call is matched by name, arguments and occurrence; with `key`, by name and key, for the whole task.
         The result is restored with the type `returns`, by default `fn`'s return annotation.
+        `spend` gives the arguments of `ctx.spend` for a result, and is not called for one that was recorded before.
         """
         if type(name) is not str or not callable(fn):
             raise Invalid(f"ctx.once got {name!r} and {fn!r}. Write ctx.once(name, fn, *args), and do not call fn.")
@@ -149,14 +154,19 @@ class Context:
         async def call(step: int, id: str) -> Raw:
             outer = _enclosing.set(id)
             try:
-                data = result.dump(await self._call(fn, args, kw))
+                data = result.dump(value := await self._call(fn, args, kw))
             except BaseException:
                 # The call that tries this one again takes its place, and so is the one that a later attempt finds.
                 self._raised.add(id)
                 raise
             finally:
                 _enclosing.reset(outer)
-            await self._host.record(self.record(Call(step, id, name, data)))
+            try:
+                if spend:
+                    self.spend(**spend(value))
+            finally:
+                # The call has been paid for, even if its cost cannot be read.
+                await self._host.record(self.record(Call(step, id, name, data)))
             return data
 
         if key is None:
