@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 from wayline.agents.agent import Agent
 from wayline.agents.app import AgentOptions, App
 from wayline.agents.context import Context
+from wayline.agents.contract import Relayed
 from wayline.agents.outcomes import ask, gather
 from wayline.core.errors import Invalid, WaylineError
 from wayline.core.values import encode
@@ -167,7 +168,7 @@ def as_agent(
         kept = _Paused(messages=messages, approvals=[call.tool_call_id for call in pending.approvals])
         return gather(questions, then=resumed, keep=kept)
 
-    async def begin(prompt: Any, ctx: Context) -> Any:
+    async def begin(prompt: Relayed, ctx: Context) -> Any:
         return await run(ctx, user_prompt=prompt if isinstance(prompt, str) else encode(prompt).decode())
 
     async def resume(answers: dict[str, Any], ctx: Context, kept: _Paused) -> Any:
