@@ -1,6 +1,8 @@
 """The examples that use a model, and `wayline demo --model`, against the scripted endpoint."""
 
+import asyncio
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -71,6 +73,17 @@ async def test_the_demo_revises_its_draft_and_asks_for_a_sign_off(stack, endpoin
     assert "Too vague." in endpoint.prompts()[5]
     assert "first draft" in done.stderr
     assert "\x1b[2J" not in done.stderr
+
+
+async def test_the_research_script_reads_a_folder_and_asks_for_the_sign_off(stack, example, endpoint, tmp_path):
+    endpoint.script = lambda body: "APPROVED"
+    (tmp_path / "notes.md").write_text("The tide is high.")
+    await stack.start(example("research"))
+    command, env = [sys.executable, EXAMPLES / "research.py", tmp_path, "Why?"], stack.env(model="openai-chat:m")
+    said = await asyncio.to_thread(subprocess.check_output, command, env=env, input="n\n", text=True)
+    assert "completed" in said
+    assert f"after {3 * TOKENS} tokens" in said
+    assert "The tide is high." in endpoint.prompts()[0]
 
 
 def test_documents_are_read_as_people_save_them(tmp_path):
