@@ -133,9 +133,7 @@ def cancel(task: Task, command: Cancel, env: Env) -> Draft | None:
     if task.head.status != "failed":
         _require_unfinished(task, "cancelled")
     draft = Draft(task, "task_cancelled", command, env)
-    for step in draft.open_steps():
-        if not step.parent and not step.dropped:
-            flow.drop(draft, step)
+    flow.drop(draft, *(step for step in draft.open_steps() if not step.parent and not step.dropped))
     draft.event.status = "cancelled"
     return draft
 

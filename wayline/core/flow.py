@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from wayline.core import livelock
 from wayline.core.commands import Ask, Gather, Handoff, Plan, Value
 from wayline.core.draft import Draft
-from wayline.core.entries import Branch, branch_group
+from wayline.core.entries import Branch, Entry, branch_group, call_group
 from wayline.core.errors import Refused
 from wayline.core.limits import VALUE_BYTES
 from wayline.core.routes import choose
@@ -108,14 +108,21 @@ def fail(draft: Draft, origin: Step, fault: Fault) -> Moves:
     return ()
 
 
-def drop(draft: Draft, top: Step) -> None:
-    """Cancel a subtree. A running step stays, as `stopping`, until its worker says that it has stopped."""
-    for step in _descend(draft, top):
+def drop(draft: Draft, *tops: Step) -> None:
+    """Cancel subtrees. A running step stays, as `stopping`, until its worker says that it has stopped."""
+    steps = [step for top in tops for step in _descend(draft, top)]
+    # Each read starts the decision again, so reading these one at a time would take quadratic time.
+    draft.task.require_groups(
+        branch_group(step.number) if step.join else call_group(step.number)
+        for step in steps
+        if step.calls or _has_stored_values(draft, step)
+    )
+    for step in steps:
         if draft.is_running(step):
             draft.change(step, state="stopping", dropped=True, wake_at=draft.now)
         else:
             if step.join and step.join.got:
-                _take_values(draft, step)
+                _remove_values(draft, step)
             draft.close(step)
 
 
@@ -191,8 +198,7 @@ def _fire(draft: Draft, node: Step) -> Moves:
         node = draft.change(node, join=replace(join, got=0, lost=join.size or 0))
         return fail(draft, node, Fault("limit", type(refusal).__name__, str(refusal)))
     if join.got + join.lost < (join.size or 0):
-        for child in draft.children(node.number):
-            drop(draft, child)
+        drop(draft, *draft.children(node.number))
     draft.close(node)
     return _go_on(draft, node, value, node.trail)
 
@@ -202,16 +208,23 @@ def _handle(draft: Draft, node: Step, fault: Fault, trail: Trail) -> Moves:
     if node.join.size is not None:
         values = _take_values(draft, node)
         fault = replace(fault, values=Raw(values) if len(values) <= VALUE_BYTES else NOTHING)
-    for child in draft.children(node.number):
-        drop(draft, child)
+    drop(draft, *draft.children(node.number))
     draft.close(node)
     return _go_on(draft, node, Raw(encode(fault)), trail, first=node.join.on_error)
 
 
 def _take_values(draft: Draft, node: Step) -> bytes:
     """Remove the values that a gather has collected, and return them in its shape."""
-    before = None if draft.is_new(node.number) else draft.task.steps[node.number]
-    entries = draft.remove_group(branch_group(node.number), stored=bool(before and before.join and before.join.got))
+    entries = _remove_values(draft, node)
     branches = sorted((entry for entry in entries if isinstance(entry, Branch)), key=lambda branch: branch.slot)
     keys = draft.task.payload(node).keys
     return encode([b.value for b in branches] if keys is None else {keys[b.slot]: b.value for b in branches})
+
+
+def _remove_values(draft: Draft, node: Step) -> list[Entry]:
+    return draft.remove_group(branch_group(node.number), stored=_has_stored_values(draft, node))
+
+
+def _has_stored_values(draft: Draft, node: Step) -> bool:
+    before = draft.task.steps.get(node.number)
+    return bool(before and before.join and before.join.got)

@@ -80,6 +80,10 @@ class Task:
         if needs:
             raise NotLoaded(*needs)
 
+    def require_groups(self, groups: Iterable[str]) -> None:
+        if not self.whole and (needs := {Need("group", group=group) for group in groups} - self.loaded):
+            raise NotLoaded(*needs)
+
     def group(self, group: str) -> list[Entry]:
         self._require(Need("group", group=group))
         return [entry for entry in self.entries.get(group, {}).values() if entry]
