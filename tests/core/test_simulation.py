@@ -80,6 +80,8 @@ class Simulation:
         if head.status in ("completed", "cancelled"):
             assert all(step.dropped for step in steps)
             assert not any(rows for group, rows in self.task.entries.items() if group.startswith("branches"))
+        if head.status == "waiting" and not head.books.pause:
+            assert all(step.dropped or step.state in ("joining", "asking", "receiving") for step in steps)
         if head.books.pause:
             assert all(step.number in self.task.leases for step in steps if step.runnable)
         assert view(self.task, self.now, {}).where not in ("running", "waiting")

@@ -264,3 +264,28 @@ def test_a_pattern_takes_the_type_that_its_members_expect():
 def test_wiring_mistakes_are_reported_at_import(wire, message):
     with pytest.raises(Invalid, match=message):
         wire(App())
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "bad", "good"),
+    [
+        (
+            supervisor,
+            {"lead": "member", "workers": ["echo"]},
+            [Assign(worker=w, input=1) for w in ("echo", "x")],
+            Finish(value=1),
+        ),
+        (critic_loop, {"coder": "echo", "critic": "member"}, "fine", True),
+        (debate, {"speakers": ["echo"], "judge": "member"}, Ruling(settled=False, next=["x"]), Ruling(settled=True)),
+        (swarm, {"peers": ["member"]}, Transfer(to="x"), Reply(say="bye", done=True)),
+    ],
+)
+def test_a_retry_asks_again_the_member_whose_choice_was_unusable(pattern, options, bad, good):
+    app, choices = App(), [bad, bad, good]
+    agent = pattern(app, "it", **options)
+    with Kit(app, replace={"member": lambda _: choices.pop(0), "echo": lambda _: "said"}) as kit:
+        task = kit.run(agent, "goal")
+        assert (task.status, len(choices)) == ("failed", 2)
+        assert (kit.wait(kit.retry(task.id).id).status, len(choices)) == ("failed", 1)
+        task = kit.wait(kit.retry(task.id).id)
+        assert task.result["ended"] == "done" and task.result["rounds"] <= 1

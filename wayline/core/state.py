@@ -122,7 +122,14 @@ class Step(Stored, frozen=True):
     @property
     def active(self) -> bool:
         """Whether it will move the task without anybody's help."""
+        if self.state == "stopping":
+            return not self.dropped
         return self.state in ("queued", "delayed") and not self.held
+
+    @property
+    def resumed(self) -> bool:
+        """Whether a retry or a fork has started it afresh. Only those leave an agent's step with no trail."""
+        return not self.trail.depth
 
 
 class Lease(Struct, frozen=True, gc=False):

@@ -40,12 +40,15 @@ def critic_loop(
     def code(work: Work) -> Outcome:
         return handoff(coder, work, then=drafted, keep=work)
 
+    def criticise(work: Work) -> Outcome:
+        return handoff(critic, work, then=judged, keep=work)
+
     @parts.step
     async def drafted(draft: Any, kept: Work) -> Outcome:
         kept.draft = draft
-        return handoff(critic, kept, then=judged, keep=kept)
+        return criticise(kept)
 
-    @parts.step
+    @parts.reader(again=criticise)
     async def judged(said: Any, kept: Work) -> Outcome | Result:
         verdict = Verdict.of(read(said, Verdict | bool, critic))
         if verdict.ok or kept.round >= rounds:

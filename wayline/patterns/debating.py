@@ -54,7 +54,7 @@ def debate(
         transcript.turns.append(Turn(speaker=speaker, said=said))
         return call(transcript, queue)
 
-    @parts.step
+    @parts.reader(again=lambda transcript: call(transcript, []))
     async def ruled(said: Any, kept: Transcript) -> Outcome | Result:
         ruling: Ruling = read(said, Ruling, judge)
         if ruling.settled or kept.round >= rounds:

@@ -1,22 +1,24 @@
 """What every pattern needs to add its agents to an app."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import wraps
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from wayline.agents.agent import Agent
+from wayline.agents.agent import Agent, Outcome
 from wayline.agents.app import App
 from wayline.agents.contract import Relayed, contract_for
 from wayline.agents.errors import Fail, Failure
 from wayline.agents.outcomes import Target, address_of
+from wayline.agents.runner import current
 from wayline.core.errors import Invalid, nearest, shorten
 from wayline.core.values import decode
 from wayline.encoding import to_json
 
 T = TypeVar("T")
+Reader = Callable[[Any, Any], Awaitable[Any]]
 
 
 class Parts:
@@ -48,6 +50,26 @@ class Parts:
     def step(self, function: Callable[..., Any]) -> Agent[Any]:
         """One of the pattern's own agents, which the history shows as `<pattern>-<function>`."""
         return self.app.agent(function, name=f"{self.name}-{function.__name__}")
+
+    def reader(self, again: Callable[[Any], Outcome]) -> Callable[[Reader], Agent[Any]]:
+        """A step that acts on a member's choice. If it cannot, it fails, and a retry calls `again(kept)` for another.
+
+        The function must refuse the choice before it builds an outcome or changes `kept`.
+        """
+
+        def add(function: Reader) -> Agent[Any]:
+            @wraps(function)
+            async def step(said: Any, kept: Any) -> Any:
+                try:
+                    return await function(said, kept)
+                except (Fail, Invalid):
+                    if (run := current.get()) and run.claim.step.resumed:
+                        return again(kept)
+                    raise
+
+            return self.step(step)
+
+        return add
 
     def catch(self) -> Agent[Any]:
         """An `on_error` agent that makes a failure into a value."""

@@ -70,9 +70,9 @@ def supervisor(
     def attempt(job: Assign) -> Outcome:
         # By address, so that an input that does not fit is the worker's failure, which the lead gets to see.
         # In a gather, so that a value arrives inside a list and is never taken for a failure.
-        return gather([handoff(address_of(pick(job.worker, team, lead)), job.input)], timeout=timeout, on_error=caught)
+        return gather([handoff(address_of(team[job.worker]), job.input)], timeout=timeout, on_error=caught)
 
-    @parts.step
+    @parts.reader(again=brief)
     async def chosen(said: Any, kept: Briefing) -> Outcome | Result:
         choice = read(said, Assign | list[Assign] | Finish, lead)
         if isinstance(choice, Finish):
@@ -81,6 +81,8 @@ def supervisor(
             raise Fail(f"{name_of(lead)} assigned nothing. To end, return Finish(value=...).")
         if not kept.rounds_left:
             return Result(value=kept.reports, ended="limit", rounds=rounds)
+        for job in jobs:
+            pick(job.worker, team, lead)
         return gather([attempt(job) for job in jobs], then=reported, keep=(kept, jobs))
 
     @parts.step

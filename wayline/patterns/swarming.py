@@ -90,7 +90,7 @@ def swarm(
 
     after_delivery = parts.step(delivered) if deliver else None
 
-    @parts.step
+    @parts.reader(again=call)
     async def answered(said: Any, kept: Conversation) -> Outcome | Result:
         choice = read(said, Reply | Transfer, kept.active)
         if isinstance(choice, Transfer):
