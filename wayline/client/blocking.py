@@ -1,13 +1,16 @@
 """`Client`: the asynchronous client, run on a thread of its own, for code that has no event loop."""
 
 import asyncio
+import os
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from functools import wraps
+from concurrent.futures import CancelledError
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from wayline.client.asynchronous import AsyncClient
+from wayline.client.transport import closed
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,7 +22,8 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(method)
     def call(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _run(method(client._client, *args, **kwargs), client._loop)
+        thread = client._thread()
+        return thread.run(method(thread.client, *args, **kwargs))
 
     return call
 
@@ -29,27 +33,26 @@ def _iterating(
 ) -> Callable[Concatenate["Client", P], Iterator[T]]:
     @wraps(method)
     def iterate(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-        items = method(client._client, *args, **kwargs)
+        thread = client._thread()
+        items = method(thread.client, *args, **kwargs)
 
         async def step() -> T:
             return await anext(items, _END)
 
         # If the caller stops early, the loop's own hook closes the generator.
-        while (item := _run(step(), client._loop)) is not _END:
+        while (item := thread.run(step())) is not _END:
             yield item
 
     return iterate
 
 
 class Client:
-    """Has the methods of `AsyncClient`, without `await`. Any number of threads may share one."""
+    """Has the methods of `AsyncClient`, without `await`. Threads and forked processes may share one."""
 
     def __init__(self, url: str | None = None, *, api_key: str | None = None, patience: float = 30.0) -> None:
-        self._client = AsyncClient(url, api_key=api_key, patience=patience)
-        self._loop = asyncio.new_event_loop()
-        thread = threading.Thread(target=_serve, args=(self._loop, self._client), name="wayline-client", daemon=True)
-        thread.start()
-        self._close = weakref.finalize(self, _stop, self._loop, thread)
+        self._make = partial(AsyncClient, url, api_key=api_key, patience=patience)
+        self._threads = {os.getpid(): _Thread(self._make())}
+        self._close = weakref.finalize(self, _stop, self._threads)
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +62,16 @@ class Client:
 
     def close(self) -> None:
         self._close()
+
+    def _thread(self) -> "_Thread":
+        """A forked process has no threads but its own, and must leave its parent's connections alone."""
+        if not self._close.alive:
+            raise closed()
+        if (pid := os.getpid()) not in self._threads:
+            thread = _Thread(self._make())
+            if self._threads.setdefault(pid, thread) is not thread:
+                thread.stop()
+        return self._threads[pid]
 
     submit = _blocking(AsyncClient.submit)
     submit_many = _blocking(AsyncClient.submit_many)
@@ -84,21 +97,42 @@ class Client:
     compare_routes = _blocking(AsyncClient.compare_routes)
 
 
-def _run(call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
-    future = asyncio.run_coroutine_threadsafe(call, loop)
-    try:
-        return future.result()
-    finally:
-        future.cancel()
+class _Thread:
+    def __init__(self, client: AsyncClient) -> None:
+        self.client = client
+        self._loop = asyncio.new_event_loop()
+        self._open = True
+        # Reentrant, since the collector may finalize a client in the midst of `run`.
+        self._lock = threading.RLock()
+        self._thread = threading.Thread(target=self._serve, name="wayline-client", daemon=True)
+        self._thread.start()
+
+    def run(self, call: Coroutine[Any, Any, T]) -> T:
+        with self._lock:
+            if not self._open:
+                call.close()
+                raise closed()
+            future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        try:
+            return future.result()
+        except CancelledError:
+            raise closed() from None
+        finally:
+            future.cancel()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._open = False
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        if self._thread is not threading.current_thread():
+            self._thread.join(5)
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.get_loop().run_forever()
+            runner.run(self.client.close())
 
 
-def _serve(loop: asyncio.AbstractEventLoop, client: AsyncClient) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        runner.get_loop().run_forever()
-        runner.run(client.close())
-
-
-def _stop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
-    loop.call_soon_threadsafe(loop.stop)
-    if thread is not threading.current_thread():
-        thread.join(5)
+def _stop(threads: dict[int, _Thread]) -> None:
+    if thread := threads.get(os.getpid()):
+        thread.stop()

@@ -54,6 +54,13 @@ class Submits(Background):
             self._spawn(self._send_all())
         return answer
 
+    async def close(self) -> None:
+        await super().close()
+        # A sender that is cancelled before it has started cleans nothing up.
+        self._senders = 0
+        while self._queue:
+            self._queue.popleft()[1].cancel()
+
     async def _send_all(self) -> None:
         batch: list[tuple[Raw, Answer]] = []
         try:

@@ -53,6 +53,10 @@ class Patience:
         await asyncio.sleep(min(0.05 + away / 4, 1.0))
 
 
+def closed() -> WaylineError:
+    return WaylineError("This client is closed. Make a new one, or keep its calls inside its `with` block.")
+
+
 class NotSent(Unavailable):
     """The API never got the request, so even one that is not safe to repeat can be sent again."""
 
@@ -63,13 +67,15 @@ class Transport:
         self.patience = patience
         self._headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
         self._session: aiohttp.ClientSession | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._closed = False
         try:
             self._base = URL(self.url)
         except ValueError as error:
             raise Invalid(f"The API's URL cannot be read: {error}. Correct WAYLINE_URL.") from None
 
     async def close(self) -> None:
-        session, self._session = self._session, None
+        session, self._session, self._closed = self._session, None, True
         if session:
             await session.close()
 
@@ -91,11 +97,16 @@ class Transport:
         self, method: str, *path: str | int, body: Any = None, query: Mapping[str, Any] = {}, accept: str = "*/*"
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """One try, which gives a successful response or raises."""
+        if self._closed:
+            raise closed()
         if self._session is None:
+            self._loop = asyncio.get_running_loop()
             timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
             connector = aiohttp.TCPConnector(limit=0)
             jar = aiohttp.DummyCookieJar()
             self._session = aiohttp.ClientSession(connector=connector, timeout=timeout, cookie_jar=jar)
+        elif self._loop is not asyncio.get_running_loop():
+            raise WaylineError("This AsyncClient belongs to another event loop. Make one for each loop, or use Client.")
         url = self._base.joinpath(*map(str, path)).with_query({k: str(v) for k, v in query.items() if v is not None})
         data = None if body is None else aiohttp.BytesPayload(memoryview(encode(body)))
         headers = {**self._headers, "Accept": accept}
