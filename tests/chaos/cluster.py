@@ -24,12 +24,12 @@ SKEW = 3660
 class Node:
     """An API or a worker, which is started again whenever it ends, as a supervisor would."""
 
-    def __init__(self, name, arguments, env, folder):
+    def __init__(self, name, arguments, env, folder, skew):
         self.name = name
         self.arguments = arguments
         self.env = env
         self.log = folder / f"{name}.log"
-        self.skew = 0
+        self.skew = skew
         self.crashes = []
         """The exit code of each time that it ended by itself once it had been ready."""
         self._start()
@@ -83,10 +83,8 @@ class Cluster:
                 port = next(self._ports)
                 await self._link("api", f"clients to api-{number}", port)
                 self.apis.append(await self._node(f"api-{number}", "api", "--port", str(port)))
-            for number in (1, 2, 3):
-                self.workers.append(await self._node(f"worker-{number}", "worker", HERE / "agents.py"))
-            self.workers[-1].skew = SKEW
-            await self.workers[-1].end(signal.SIGKILL)
+            for number, skew in enumerate((0, 0, SKEW), 1):
+                self.workers.append(await self._node(f"worker-{number}", "worker", HERE / "agents.py", skew=skew))
             self._exits.callback(asyncio.create_task(self._supervise()).cancel)
             await until(lambda: all(node.pid and node.is_ready() for node in self.nodes), 150)
             yield self
@@ -115,7 +113,7 @@ class Cluster:
         self.links[kind].append(proxy)
         return proxy
 
-    async def _node(self, name, *arguments):
+    async def _node(self, name, *arguments, skew=0):
         postgres = self.servers.postgres
         proxy = await self._link("postgres", f"{name} to Postgres", postgres.port)
         env = self.stack.env(
@@ -123,7 +121,7 @@ class Cluster:
             kafka_bootstrap_servers=",".join(f"{HOST}:{link.port}" for link in self.links["kafka"]),
         )
         env |= {"CHAOS_FOLDER": str(self.folder), "CHAOS_MUTATION": self.mutation}
-        node = Node(name, arguments, env, self.folder)
+        node = Node(name, arguments, env, self.folder, skew)
         self._exits.push_async_callback(node.end, signal.SIGKILL)
         return node
 

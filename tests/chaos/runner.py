@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from tests.chaos import faults
 from tests.chaos.checker import Checker
-from tests.chaos.cluster import Cluster
+from tests.chaos.cluster import Cluster, Node
 from tests.chaos.load import Load, plan
 from tests.stack import until
 
@@ -71,6 +71,9 @@ class Run:
 
     async def _strike(self, name, fault, target, seconds):
         async with self._targets[target]:
+            if isinstance(target, Node):
+                # A process that is still starting has no work to lose.
+                await until(lambda: target.pid and target.is_ready(), STUCK_SECONDS)
             self._record(f"begins {name}: {target.name}, {seconds} s")
             await fault(self.cluster, target, seconds)
             self._record(f"ends   {name}: {target.name}")
