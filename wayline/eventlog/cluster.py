@@ -16,6 +16,8 @@ Client = TypeVar("Client", Producer, Consumer, AdminClient)
 # librdkafka logs each failed connection; callers report the outage once. Set this logger to INFO to see them.
 _log = logging.getLogger("wayline.librdkafka")
 _log.setLevel(logging.CRITICAL)
+# It calls it fatal when a producer is given up with records in flight, which the outbox still has.
+_log.addFilter(lambda record: "Local: Purged" not in record.getMessage())
 _SECRET = re.compile(r"pass|secret|pem|jaas|\.config$")
 _REMEDIES = [
     ("Unsupported SASL mechanism", "sasl.mechanism"),

@@ -32,7 +32,7 @@ _BATCH = 500
 _BATCH_BYTES = 4 * MIB
 _LOOK_SECONDS = 1.0
 _CLOCK_SKEW = 2 * 3600
-"""A record's timestamp is from the clock of whichever process wrote it."""
+"""A record's timestamp is from the clock of a broker or of its writer, and not from Postgres's."""
 
 
 class Record(NamedTuple):

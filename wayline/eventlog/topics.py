@@ -33,7 +33,8 @@ def needed(cluster: Cluster, agents: Iterable[str] = ()) -> list[Topic]:
 
 
 def safety(copies: int) -> dict[str, str]:
-    return {"min.insync.replicas": "2" if copies > 2 else "1"}
+    # With the writer's own time on each record, Kafka would refuse those of a process whose clock is an hour ahead.
+    return {"min.insync.replicas": "2" if copies > 2 else "1", "message.timestamp.type": "LogAppendTime"}
 
 
 def ensure(cluster: Cluster, topics: Iterable[Topic]) -> None:
