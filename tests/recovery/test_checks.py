@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import time
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from tests.recovery.apps import app
@@ -64,6 +65,25 @@ async def test_a_running_drain_notices_records_that_it_did_not_write(stack):
     report = await verify(stack.settings())
     assert [(found.task, "not a Wayline event" in found.detail) for found in report.differences] == [("", True)]
     assert stack.sql("SELECT position FROM marks") == [(stack.records()[-1].offset(),)]
+
+
+async def test_a_drain_passes_over_copies_in_one_round(stack):
+    """If it had to begin again, its own records would be the next drain's copies, and drains would take turns."""
+    async with Engine(stack.settings()).running() as engine:
+        await engine.execute(Submit(Handoff("nobody", checked(b"1", "input")), "", task="a"))
+        await engine.drain.flush()
+        produce(stack, [("a", stack.records()[0].value())])
+        await engine.execute(Cancel(task="a"))
+        await stack.drained()
+    assert [json.loads(record.value())["seq"] for record in stack.records()] == [1, 1, 2]
+
+
+async def test_the_log_takes_records_from_a_clock_that_is_far_ahead(stack):
+    producer = Producer({"bootstrap.servers": stack.values["kafka_bootstrap_servers"]})
+    errors, tomorrow = [], int(time.time() + 86_400) * 1000
+    producer.produce(f"{stack.namespace}.events", timestamp=tomorrow, on_delivery=lambda error, _: errors.append(error))
+    producer.flush()
+    assert errors == [None]
 
 
 async def test_starting_beside_a_busy_drain_rewrites_nothing(stack):

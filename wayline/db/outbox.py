@@ -26,7 +26,7 @@ _DONE = """
     WITH drained AS (DELETE FROM {schema}.outbox WHERE id = ANY($1)), marked AS (
         INSERT INTO {schema}.marks SELECT * FROM unnest($2::int8[], $3::int8[], $4::text[])
         ON CONFLICT (partition) DO UPDATE SET position = excluded.position, digest = excluded.digest
-    ) SELECT partition, position FROM {schema}.marks WHERE partition = ANY($2::int8[])
+    ) SELECT partition, position, digest FROM {schema}.marks WHERE partition = ANY($2::int8[])
 """
 _FORGET = """
     DELETE FROM {schema}.events WHERE task = ANY($1)
@@ -41,10 +41,13 @@ async def oldest(session: Session, max_bytes: int) -> tuple[list[int], list[byte
     return [id for id, _ in rows], [body for _, bodies in rows for body in bodies if body is not None]
 
 
-async def done(session: Session, ids: Sequence[int], marks: Mapping[int, tuple[int, str]]) -> dict[int, int]:
-    """Delete rows whose events the log has confirmed, and move the marks. Returns the offsets that they had."""
+async def done(
+    session: Session, ids: Sequence[int], marks: Mapping[int, tuple[int, str]]
+) -> dict[int, tuple[int, str]]:
+    """Delete rows whose events the log has confirmed, and move the marks. Returns them as they were."""
     positions, digests = Ints(mark[0] for mark in marks.values()), Texts(mark[1] for mark in marks.values())
-    return dict(await session.fetch(_DONE, Ints(ids), Ints(marks), positions, digests))
+    rows = await session.fetch(_DONE, Ints(ids), Ints(marks), positions, digests)
+    return {partition: (position, digest) for partition, position, digest in rows}
 
 
 async def forget(session: Session, tasks: Sequence[str]) -> None:

@@ -67,14 +67,12 @@ class Drain:
                 return False
             labels = [read_label(session.cipher.unseal(body)) for body in bodies]
             # 3. Produce their events, and wait until Kafka has confirmed each.
-            starts, marks = await self._writer.write(
-                zip(labels, bodies, strict=True), partial(outbox.keep_alive, session)
-            )
-            # 4. Only then delete the rows, and only if the records came right after the marks.
+            keep_alive = partial(outbox.keep_alive, session)
+            starts, marks = await self._writer.write(zip(labels, bodies, strict=True), keep_alive)
+            # 4. Only then delete the rows, and only if nothing but copies lies between the marks and the records.
             before = await outbox.done(session, ids, marks)
-            if any(start != before.get(partition, -1) + 1 for partition, start in starts.items()):
-                self._guard.doubt_the_log()
-                raise Contended("The log did not end where the database had noted, and is being checked. Try again.")
+            if astray := {p: start for p, start in starts.items() if start != (before[p][0] + 1 if p in before else 0)}:
+                await self._guard.bridge(before, astray, keep_alive)
             if deleted := [label.task for label in labels if label.status == "deleted"]:
                 await outbox.forget(session, deleted)
         return len(ids) == outbox.ROUND_ROWS or sum(map(len, bodies)) >= _ROUND_BYTES

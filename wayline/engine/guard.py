@@ -7,14 +7,16 @@ copy of itself. One that is provably the same as before is trusted while Kafka i
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from wayline.core.errors import Unavailable, WaylineError
 from wayline.db import marks
 from wayline.db.database import Contended, Database
-from wayline.engine.loops import Trouble, repeat
-from wayline.engine.reconcile import Behind, patiently
+from wayline.engine.loops import Trouble, repeat, stop
+from wayline.engine.reconcile import Behind, only_copies, patiently
 from wayline.eventlog.cluster import Cluster
+from wayline.eventlog.records import Marks
 
 _ROUTINE_SECONDS = 15.0
 _RETRY_SECONDS = 0.5
@@ -83,8 +85,23 @@ class Guard:
             self._db.outages += 1
             raise Contended("The database has been restarted or replaced, and is being checked. Try again.")
 
-    def doubt_the_log(self) -> None:
-        self._cluster.troubles += 1
+    async def bridge(self, marked: Marks, starts: Mapping[int, int], waiting: Callable[[], Awaitable[None]]) -> None:
+        """Raises unless the log holds only stored events from the marks to `starts`, as after a drain that died.
+
+        The caller keeps the drain's lock, by `waiting`. Were it let go first, the next drain would add copies of its
+        own before this check had ended, and so would need a check too, for ever.
+        """
+        checking = asyncio.create_task(only_copies(self._db, self._probe, marked, starts))
+        checking.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            while not (await asyncio.wait([checking], timeout=1))[0]:
+                await waiting()
+            if not checking.result():
+                raise Contended("The log did not end where the database had noted, and is being checked. Try again.")
+        except BaseException:
+            self._cluster.troubles += 1
+            await stop(checking)
+            raise
 
     async def _patrol(self) -> None:
         if self.may_settle and await self._read_incarnation() != self._incarnation:

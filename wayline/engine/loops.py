@@ -72,7 +72,7 @@ async def wait(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-async def stop(*tasks: asyncio.Task[None]) -> None:
+async def stop(*tasks: asyncio.Task[object]) -> None:
     """Cancel until they end: a cancel that meets a failing connection comes out as that failure, and is outlived."""
     pending = set(tasks)
     while pending:

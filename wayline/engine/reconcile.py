@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -80,6 +81,23 @@ async def reconcile(db: Database, cluster: Cluster, known: Marks | None = None, 
     if not intact:
         _warn(cluster, rewritten)
     return Agreed(noted.incarnation, shape.id, rewritten)
+
+
+async def only_copies(db: Database, cluster: Cluster, marked: Marks, starts: Mapping[int, int]) -> bool:
+    """Whether these partitions still hold their marks, and from there to `starts` only events of the database."""
+    marked = {partition: mark for partition, mark in marked.items() if partition in starts}
+    if any(starts[partition] <= offset for partition, (offset, _) in marked.items()):
+        return False
+    try:
+        async with reading(cluster) as reader:
+            spans = await reader.spans()
+            if not await _holds(reader, spans, marked):
+                return False
+            between = {p: range(marked[p][0] + 1 if p in marked else spans[p].start, starts[p]) for p in starts}
+            await _require_stored(db, reader, between)
+    except Behind:
+        return False
+    return True
 
 
 async def _recreate(db: Database, cluster: Cluster, noted: marks.Noted) -> Agreed:
