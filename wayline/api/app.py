@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from wayline.api import (
     access,
     actions,
+    dashboard,
     dead_letters,
     events,
     fleet,
@@ -42,6 +43,7 @@ def create_app(service: Service, keyring: Keyring) -> FastAPI:
     )
     for part in (submit, tasks, events, actions, access, fleet, routes, locks, dead_letters, health):
         app.include_router(part.router)
+    dashboard.install(app)
     problems.install(app)
     wire.add_components(app)
     gate.install(app, keyring, service.engine.db)

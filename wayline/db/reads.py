@@ -52,6 +52,7 @@ class Filter:
     since: datetime | None = None
     until: datetime | None = None
     agents: tuple[str, ...] | None = None
+    ids: tuple[str, ...] | None = None
 
 
 async def tasks(db: Database, ids: Iterable[str], *, stopped: bool = False) -> Found:
@@ -106,6 +107,8 @@ async def newest(
     conditions = ["status <> 'deleted'", *(f"{test} {param(value)}" for test, value in tests.items() if value)]
     if which.agents is not None:
         conditions.append(f"agent = ANY({param(Texts(which.agents))})")
+    if which.ids is not None:
+        conditions.append(f"id = ANY({param(Texts(which.ids))})")
     if before:
         conditions.append(f"(created_at, id) < ({param(before[0])}, {param(before[1])})")
     sql = (

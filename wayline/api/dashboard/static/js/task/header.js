@@ -1,0 +1,49 @@
+// The top of a task's page: the sentence that says where it is, its figures, and what can be done to it.
+
+import { address, download, may, post, taskPath } from "../api.js";
+import { h } from "../dom.js";
+import { jsonField } from "../fields.js";
+import { count, duration, figure, took, unfinished } from "../format.js";
+import { confirmCancel, dialog, freshId } from "../forms.js";
+import { badge, button, facts, taskLink, toast, when } from "../parts.js";
+
+export function header(task, path, changed) {
+  const { usage, budget, summary, origin } = task;
+  const outOf = (spent, limit) => (limit == null ? spent : `${spent} of ${count(limit)}`);
+  return [
+    h("header.heading",
+      h(".stack.tight", h(".row", badge(task.status), h("span.id.whole", task.id)), h("h1.where", task.where)),
+      h(".row", actions(task, changed), button("Download events", () => download(`${path}/events`, `${task.id}.jsonl`)))),
+    facts([
+      ["Agent", h("a", { href: address("/ui/tasks", { agent: task.agent }) }, task.agent)],
+      ["Started", when(task.created_at)],
+      [unfinished(task) ? "So far" : "Took", duration(took(task))],
+      ["Steps", count(summary.messages)],
+      ["Time queued", duration(summary.queued_seconds)],
+      ["Time running", duration(summary.running_seconds)],
+      (usage.tokens || budget?.tokens != null) && ["Tokens", outOf(count(usage.tokens), budget?.tokens)],
+      (usage.cost || budget?.cost != null) && ["Cost", outOf(figure(usage.cost), budget?.cost)],
+      task.trace_id && ["Trace", h("a.id", { href: address("/ui/tasks", { search: task.trace_id }) }, task.trace_id)],
+      origin && [origin.step ? "Forked from" : "Started by", taskLink(origin.task, origin.step)],
+      task.forks.length && ["Forks", h(".row", task.forks.slice(0, 5).map((id) => taskLink(id)))],
+    ]),
+  ];
+}
+
+function actions(task, changed) {
+  const failed = task.status === "failed";
+  return [
+    failed && may("operate") && button("Retry", () => post(`${taskPath(task.id)}/retry`).then(changed), "primary"),
+    unfinished(task) && may("answer") && button("Send message", () => sendMessage(task.id, changed)),
+    (failed || unfinished(task)) && may("operate") && button("Cancel", () => confirmCancel([task.id], changed), "danger"),
+  ];
+}
+
+function sendMessage(id, changed) {
+  const [field, messageId] = [jsonField("Message", '""', "JSON. It is kept until a step returns receive()."), freshId()];
+  dialog("Send a message", "Send", field.node, async () => {
+    await post(`${taskPath(id)}/messages`, { body: field.read(), id: JSON.stringify(messageId) });
+    toast("The message was sent.");
+    changed();
+  });
+}
