@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wayline.core.errors import Unavailable
 from wayline.db.arrays import Ints, Texts
-from wayline.db.database import INCARNATION, WHOLE_TABLES, Session, check_format
+from wayline.db.database import INCARNATION, WHOLE_TABLES, Database, Session, check_format
 
 # A restore loads the rows first and adds the primary keys last.
 _INCARNATION = f"""
@@ -25,6 +25,12 @@ _ADVANCE = """
     ON CONFLICT (partition) DO UPDATE SET position = excluded.position, digest = excluded.digest
     WHERE excluded.position > old.position
 """
+# With the clock in it, an old backup cannot have a higher one than a database that was rebuilt since.
+_LEAVE_WITNESS = f"""
+    UPDATE {{schema}}.meta SET witness = greatest(witness + 1, (date_part('epoch', now()) * 1e6)::int8)
+    WHERE {INCARNATION} = $1::text RETURNING witness
+"""
+_WITNESSED = f"SELECT 1 FROM {{schema}}.meta WHERE witness >= $1::int8 AND {INCARNATION} = $2::text"
 _START_OVER = f"{WHOLE_TABLES}; DELETE FROM {{schema}}.marks; DELETE FROM {{schema}}.outbox WHERE id < 0"
 # Negative ids come before whatever is in the outbox or is yet to come. A row has at most 1,024 events or about 4 MiB.
 _ENQUEUE_ALL = """
@@ -56,6 +62,16 @@ async def incarnation(session: Session) -> str:
         raise Unavailable(f"Schema {session.schema!r} is only partly there. Let its restore finish.")
     await check_format(session)
     return str(found)
+
+
+async def leave_witness(db: Database, incarnation: str) -> int | None:
+    """Any copy that has this number has all that was committed before it. None if the database is another by now."""
+    rows = await db.fetch(_LEAVE_WITNESS, incarnation)
+    return rows[0][0] if rows else None
+
+
+async def has_witness(db: Database, incarnation: str, witness: int) -> bool:
+    return bool(await db.fetch(_WITNESSED, witness, incarnation))
 
 
 async def noted(session: Session) -> Noted:

@@ -1,7 +1,8 @@
 """The two stores check each other: at start, after any doubt, and now and then.
 
 Nothing is drained until the log has been checked. Nothing is claimed or settled on a database that may be an older
-copy of itself. One that is provably the same as before is trusted while Kafka is away.
+copy of itself. While Kafka is away, two kinds are trusted: the one that was checked, and one that has the witness
+which this process wrote during that outage, when the log had stopped growing.
 """
 
 import asyncio
@@ -31,11 +32,14 @@ class Guard:
         self._lock = asyncio.Lock()
         self._incarnation: str | None = None
         """The database that was last seen to hold all of the log."""
+        self._witness: int | None = None
         self._topic_id: str | None = None
         self._trusted_at: int | None = None
         self._agreed_at: tuple[int, int] | None = None
         self._checked = -math.inf
         self._failure: Unavailable | None = None
+        self._log_away = False
+        """The last check failed, and not for anything in the database."""
 
     @property
     def may_settle(self) -> bool:
@@ -57,22 +61,26 @@ class Guard:
             await self._check()
 
     async def run(self) -> None:
-        await repeat(Trouble("Checking the stores"), self._patrol, 0.5)
+        await asyncio.gather(
+            repeat(Trouble("Checking the stores"), self._patrol, 0.5),
+            repeat(Trouble("Noting that Kafka is away"), self._leave_witness, 0.5),
+        )
 
     async def before_settling(self) -> None:
         """Raises `Unavailable` if the database must not be written."""
         if self.may_settle:
             return
         outages = self._db.outages
-        same = await self._read_incarnation() == self._incarnation
-        if not (same and self._failure):
+        found = await self._read_incarnation()
+        if not (self._failure and found == self._incarnation):
             try:
                 await self._check()
+                return
             except Unavailable:
-                if not same or self._incarnation is None:
+                if not await self._is_known(found):
                     raise
-        if same and self._incarnation:
-            self._trusted_at = outages
+        if self._incarnation:
+            self._incarnation, self._trusted_at = found, outages
 
     async def before_draining(self) -> None:
         """Raises `Unavailable` if the log must not be written."""
@@ -108,6 +116,18 @@ class Guard:
             self._db.outages += 1
         await self._check(routine=time.monotonic() - self._checked > _ROUTINE_SECONDS)
 
+    async def _leave_witness(self) -> None:
+        """Again and again: if Kafka is away from this process alone, others are still adding to the log."""
+        if self._log_away and self._incarnation and self.may_settle:
+            witness = await marks.leave_witness(self._db, self._incarnation)
+            if self._log_away and self._incarnation:
+                self._witness = witness or self._witness
+
+    async def _is_known(self, found: str) -> bool:
+        if found == self._incarnation:
+            return True
+        return self._log_away and self._witness is not None and await marks.has_witness(self._db, found, self._witness)
+
     async def _read_incarnation(self) -> str:
         try:
             async with self._db.session() as session:
@@ -127,8 +147,9 @@ class Guard:
                 agreed = await patiently(self._db, self._probe)
             except WaylineError as error:
                 self._failure, self._agreed_at = _passing(error), None
+                self._log_away = self._db.outages == doubts[0] and not isinstance(error, Behind | Contended)
                 if isinstance(error, Behind):
-                    self._incarnation = self._trusted_at = None
+                    self._incarnation = self._trusted_at = self._witness = None
                 raise self._failure from None
             finally:
                 self._checked = time.monotonic()
@@ -136,6 +157,7 @@ class Guard:
                 self._cluster.renewals += 1
             self._incarnation, self._topic_id, self._failure = agreed.incarnation, agreed.topic_id, None
             self._trusted_at, self._agreed_at = doubts[0], doubts
+            self._log_away, self._witness = False, None
 
 
 def _passing(error: WaylineError) -> Unavailable:

@@ -12,7 +12,8 @@ CREATE TABLE meta (
     topic_id text,
     partitions integer,
     key_ids text[] NOT NULL DEFAULT '{}',
-    secret bytea
+    secret bytea,
+    witness bigint NOT NULL DEFAULT 0
 );
 INSERT INTO meta (format) VALUES (1);
 
