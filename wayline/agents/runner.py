@@ -20,7 +20,7 @@ current: ContextVar["Run | None"] = ContextVar("wayline_run", default=None)
 
 
 class Run:
-    __slots__ = ("agent", "app", "cause", "claim", "ctx", "error", "host")
+    __slots__ = ("agent", "app", "cause", "claim", "ctx", "error", "host", "pause")
 
     def __init__(self, app: App, agent: Agent[Any], claim: Claim, host: Host) -> None:
         self.app = app
@@ -30,6 +30,8 @@ class Run:
         self.error: BaseException | None = None
         self.cause: Fault | None = None
         """Why it is being stopped, if that belongs in the history."""
+        self.pause = 0.0
+        """How long it then waits to run again."""
         self.ctx = Context(claim, host) if agent.signature.takes_ctx else None
 
     async def execute(self) -> Settle:
@@ -79,7 +81,8 @@ class Run:
     def released(self) -> Release:
         claim = self.claim
         spent, chunks = (self.ctx.spent, self.ctx.emitted) if self.ctx else (None, 0)
-        return Release(claim.step.number, claim.token, spent, chunks=chunks, cause=self.cause, task=claim.task)
+        step, pause = claim.step.number, self.pause
+        return Release(step, claim.token, spent, chunks=chunks, cause=self.cause, retry_in=pause, task=claim.task)
 
     def needs(self) -> list[Resource]:
         """The limits that it must have before it starts. Raises if its input gives no key."""

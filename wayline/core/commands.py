@@ -121,6 +121,7 @@ class Release(Leased):
     died: bool = False
     cause: Fault | None = None
     """Why it was stopped, for the history. It costs no attempt."""
+    retry_in: float = 0.0
 
 
 class Wake(Command):

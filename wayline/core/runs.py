@@ -72,7 +72,7 @@ def release(task: Task, command: Release, env: Env) -> Draft:
         return _stopped(draft, step)
     if command.cause:
         draft.event.error = _signed(command.cause, step)
-        draft.requeue(step, note=f"{command.cause.type}: {command.cause.message}"[:200])
+        draft.requeue(step, command.retry_in, note=f"{command.cause.type}: {command.cause.message}"[:200])
     elif not command.died:
         draft.requeue(step, note=f"handed back by {worker}")
     elif step.deaths < ALONE_AFTER_DEATHS:

@@ -26,7 +26,7 @@ def key_of(claim: Claim) -> FlightKey:
 
 
 class Flight:
-    __slots__ = ("abandoned", "blocks", "command", "deadline", "key", "reported", "run", "stopping", "task")
+    __slots__ = ("abandoned", "blocks", "command", "deadline", "key", "parting", "reported", "run", "stopping", "task")
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -36,6 +36,8 @@ class Flight:
         self.stopping = False
         self.command: Command | None = None
         """Its last command, once that has been given."""
+        self.parting: tuple[Callable[[], Command], float] | None = None
+        """What makes its last command once it has stopped, and until when it is waited for."""
         self.blocks = False
         """It has been seen to block the event loop."""
         self.abandoned = False
@@ -58,6 +60,7 @@ class Flights:
         trials: Trials,
         judge: Callable[[Run, Settle], None],
         landed: Callable[[Run], None],
+        leeway: Callable[[Flight], float],
     ) -> None:
         self.all: dict[FlightKey, Flight] = {}
         self.errors = 0
@@ -68,6 +71,7 @@ class Flights:
         self._host = host
         self._trials = trials
         self._landed = landed
+        self._leeway = leeway
 
     def start(self, run: Run) -> None:
         flight = Flight(run)
@@ -87,6 +91,14 @@ class Flights:
             flight.interrupt()
             self._end(flight, flight.run.released())
 
+    def dismiss(self, flight: Flight, last: Callable[[], Command]) -> None:
+        """End its lease once it has stopped, or has had its leeway to."""
+        if not flight.parting:
+            flight.parting = last, time.monotonic() + self._leeway(flight)
+            flight.interrupt()
+        if time.monotonic() >= flight.parting[1]:
+            self._end(flight, flight.parting[0]())
+
     def drop_abandoned(self) -> None:
         for flight in self.all.values():
             if flight.abandoned:
@@ -99,19 +111,18 @@ class Flights:
             run = flight.run
             if flight.command:
                 continue
-            if now > flight.deadline:
-                flight.interrupt()
-                self._end(flight, run.timed_out())
-            elif flight.stopping and flight.task.done():
+            if flight.parting or now > flight.deadline:
+                self.dismiss(flight, run.timed_out)
+            if flight.stopping and flight.task.done():
                 self._returned(flight, flight.task)
-            elif run.ctx and run.ctx.spent is not flight.reported:
+            elif not flight.command and run.ctx and run.ctx.spent is not flight.reported:
                 flight.reported = run.ctx.spent
                 self._settler.submit([run.ctx.record()], patient=True).add_done_callback(asyncio.Future.exception)
 
     def _returned(self, flight: Flight, task: asyncio.Task[Settle]) -> None:
         if flight.stopping:
             if flight.run not in self._host.threads:
-                self._end(flight, flight.run.released())
+                self._end(flight, flight.parting[0]() if flight.parting else flight.run.released())
         elif task.cancelled():
             self._end(flight, flight.run.failed(asyncio.CancelledError("The step's own code cancelled it.")))
         else:

@@ -7,20 +7,17 @@ a limit is parked in Postgres with no lease, and any worker may take it. A step 
 import asyncio
 import itertools
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from wayline.agents.worker.flights import FlightKey, Flights, key_of
+from wayline.agents.worker.flights import Flights, key_of
+from wayline.agents.worker.holdings import Holdings, Request
 from wayline.agents.worker.intake import Intake, new_token
-from wayline.core import deadlock
 from wayline.core.claim import Claim, Trigger
-from wayline.core.lock_views import DeadlockView
 from wayline.core.runs import ALONE_AFTER_DEATHS
-from wayline.core.state import Fault
 from wayline.core.tickets import Resource, Served, Ticket, serve
 from wayline.core.values import digest, encode
-from wayline.db import deadlocks, tickets
+from wayline.db import tickets
 from wayline.db.cipher import Cipher
 from wayline.db.database import Contended, Session
 from wayline.db.tickets import Picture
@@ -37,8 +34,7 @@ class Gate:
         """Held from before leases are taken until their steps have been started."""
         self.drawing: dict[str, Ticket] = {}
         self.errors = 0
-        self.deadlocks: Counter[str] = Counter()
-        """By the agent of the step that was stopped."""
+        self.holdings = Holdings(engine.db, flights)
         self._engine = engine
         self._intake = intake
         self._lanes = intake.lanes
@@ -47,8 +43,6 @@ class Gate:
         self._wake = asyncio.Event()
         self._trouble = loops.Trouble("Taking limits and locks")
         self._numbers = itertools.count()
-        self._waiting: dict[str, tuple[FlightKey, asyncio.Future[int]]] = {}
-        self._holding: dict[str, FlightKey] = {}
         self._returning: set[str] = set()
         self._pause = _IDLE
         self._holders: set[str] = set()
@@ -67,27 +61,32 @@ class Gate:
 
     def landed(self, claim: Claim) -> None:
         """A step that used limits has ended."""
-        key = _key(claim, "")
-        self._holding.pop(key, None)
-        self._returning.add(key)
-        self._wake.set()
+        self._give_back(_key(claim, ""))
+
+    def redraw(self) -> None:
+        """A restored database can have a step's lease and lack the ticket that it drew later."""
+        for ticket in self.holdings.waiting():
+            self.drawing[ticket.key] = ticket
+            self._wake.set()
 
     @asynccontextmanager
     async def lock(self, claim: Claim, name: str) -> AsyncIterator[int]:
         ticket = _ticket(claim, str(next(self._numbers)), [Resource(name, slots=1, lock=True)], self._engine.db.cipher)
         granted: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-        self.drawing[ticket.key], self._waiting[ticket.key] = ticket, (key_of(claim), granted)
+        self.drawing[ticket.key], self.holdings.requests[ticket.key] = ticket, Request(ticket, key_of(claim), granted)
         self._wake.set()
         try:
             yield await granted
         finally:
-            del self._waiting[ticket.key]
-            self._holding.pop(ticket.key, None)
-            self._returning.add(ticket.key)
-            self._wake.set()
+            self._give_back(ticket.key)
+
+    def _give_back(self, key: str) -> None:
+        self.holdings.drop(key)
+        self._returning.add(key)
+        self._wake.set()
 
     async def _when_due(self) -> None:
-        if self._waiting or any(lane.agent.uses for lane in self._lanes.values()):
+        if self.holdings.requests or any(lane.agent.uses for lane in self._lanes.values()):
             await loops.wait(self._wake, self._pause)
         else:
             await self._wake.wait()
@@ -106,7 +105,7 @@ class Gate:
         # However many lines there are, looking at them takes a small share of the time.
         self._pause = min(max(pause, 3 * (time.monotonic() - began)), _IDLE) if waiting else _IDLE
         self._holders = holders
-        await self._observe(picture)
+        await self.holdings.observe(picture)
 
     async def _round(self) -> Picture:
         db = self._engine.db
@@ -138,7 +137,7 @@ class Gate:
                 del self.drawing[ticket.key]
         await self._intake.furnish(claims, limited=True)
         for claim in claims:
-            self._holding[_key(claim, "")] = key_of(claim)
+            self.holdings.gain(_key(claim, ""), key_of(claim))
             self._start(claim)
         if claims:
             # Only the front of each line was read, and more may fit.
@@ -153,7 +152,7 @@ class Gate:
         def take(ticket: Ticket) -> bool:
             nonlocal alone
             if ticket.lock:
-                return ticket.key in self._waiting
+                return ticket.key in self.holdings.requests
             if (ticket.version or 1) > versions.get(ticket.agent, 0):
                 return False
             if ticket.suspect:
@@ -190,30 +189,6 @@ class Gate:
             for ticket in served.granted:
                 ticket.fence = fence
         return claims
-
-    async def _observe(self, picture: Picture) -> None:
-        """Tell this worker's steps what they have gained and lost, and stop those that are youngest in a deadlock."""
-        flights = self._flights.all
-        fences = {ticket.key: ticket.fence for ticket in picture.tickets if ticket.fence is not None}
-        lost = [self._holding.pop(key) for key in self._holding.keys() - fences.keys()]
-        self._flights.hand_back(flights[key] for key in lost if key in flights)
-        for key, (owner, granted) in self._waiting.items():
-            if granted.done():
-                continue
-            if owner not in flights or flights[owner].stopping:
-                # Cancelling the step does not reach a wait that its thread began.
-                granted.cancel()
-            elif key in fences:
-                self._holding[key] = owner
-                granted.set_result(fences[key])
-        for cycle in deadlock.cycles(picture.tickets) if self._waiting else ():
-            waiter = self._waiting.get(cycle[0].key)
-            if waiter and (flight := flights.get(waiter[0])) and not flight.stopping:
-                found = DeadlockView.of(cycle, picture.now)
-                flight.run.cause = Fault("transient", "Deadlock", found.message)
-                flight.interrupt()
-                self.deadlocks[cycle[0].agent] += 1
-                await deadlocks.record(self._engine.db, found)
 
 
 def _key(claim: Claim, suffix: str) -> str:

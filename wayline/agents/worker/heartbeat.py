@@ -40,10 +40,15 @@ class Heartbeat:
         if not await fleet.beat(db, self._worker, self._settings.lease_seconds, self._report()):
             self.lapses += 1
 
-    async def _run(self) -> None:
+    async def _connect(self) -> Database:
+        """A new one for each try, as a pool that a failure has closed cannot be opened again."""
         db = Database(self._settings, size=2)
+        await db.open()
+        return db
+
+    async def _run(self) -> None:
         trouble = loops.Trouble("The heartbeat")
-        await trouble.outlast(db.open)
+        db = await trouble.outlast(self._connect)
         seconds = min(1.0, self._settings.lease_seconds / 5)
         beating = asyncio.create_task(loops.repeat(trouble, lambda: self.beat(db), seconds))
         watching = asyncio.create_task(self._watchdog.watch(db, self._watched))

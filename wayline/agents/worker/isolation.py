@@ -55,7 +55,8 @@ class Isolation:
             elif not flights and not self._gate.drawing:
                 await self._take_one(chosen)
             elif time.monotonic() - self._since > engine.settings.lease_seconds:
-                self._flights.hand_back(flights.values())
+                for flight in flights.values():
+                    self._flights.dismiss(flight, flight.run.released)
 
     async def _take_one(self, suspects: Sequence[Trigger]) -> None:
         """One that has limits only joins its line here, and the gate starts it."""

@@ -13,7 +13,7 @@ from typing import Any
 from wayline.agents.app import App
 from wayline.agents.runner import Run
 from wayline.agents.worker.feeds import Feeds
-from wayline.agents.worker.flights import Flights
+from wayline.agents.worker.flights import Flight, Flights
 from wayline.agents.worker.gate import Gate
 from wayline.agents.worker.heartbeat import Heartbeat
 from wayline.agents.worker.host import WorkerHost
@@ -48,7 +48,7 @@ class Worker:
         self.lanes: dict[str, Lane] = {}
         self.host = WorkerHost(self.engine, {}, lambda claim, name: self.gate.lock(claim, name))
         self.trials = Trials(self.engine, self.id, app, self.agents, self.host)
-        self.flights = Flights(self.engine.settler, self.host, self.trials, self._judge, self._landed)
+        self.flights = Flights(self.engine.settler, self.host, self.trials, self._judge, self._landed, self._leeway)
         self.intake = Intake(self.engine, self.id, self.lanes, self._admit)
         self.gate: Gate = Gate(self.engine, self.intake, self.flights, self._start)
         self.isolation = Isolation(self.engine, self.id, self.intake, self.gate, self.flights)
@@ -56,7 +56,7 @@ class Worker:
         self.heartbeat = Heartbeat(settings, self.id, self._report, self.watchdog)
         self._stopping = asyncio.Event()
         self._hurry = False
-        self._audited = (0, 0, 0)
+        self._audited, self._audited_at = (0, 0, 0), time.monotonic()
 
     def stop(self) -> None:
         """Take no new work, and end once the steps in flight have, or the grace period has. Twice ends it at once."""
@@ -147,6 +147,11 @@ class Worker:
         # Its traceback holds the step's frames, which would otherwise wait for the collector.
         run.error = None
 
+    def _leeway(self, flight: Flight) -> float:
+        """How long a step may take to stop. Once its lease ends, the next in line gets its slot or lock."""
+        holds = any(limit.resource.slots for limit in flight.run.agent.uses) or self.gate.holdings.has_lock(flight.key)
+        return self.engine.settings.lease_seconds if holds else 0.0
+
     def _landed(self, run: Run) -> None:
         lane = self.lanes[run.agent.name]
         lane.running -= 1
@@ -171,9 +176,11 @@ class Worker:
             await lane.circuit.share(self.engine.db, self.engine.registry)
         errors = self.flights.errors + self.intake.errors + self.gate.errors + self.watchdog.interventions
         doubts = (self.engine.db.outages, self.heartbeat.lapses, errors)
-        if doubts != self._audited:
+        # A step that loses its lease while it waits for a lock is told by nothing else: its ticket just goes.
+        overdue = time.monotonic() - self._audited_at > self.engine.settings.lease_seconds
+        if doubts != self._audited or (overdue and self.gate.holdings.waiting()):
             await self._audit()
-            self._audited = doubts
+            self._audited, self._audited_at = doubts, time.monotonic()
 
     async def _audit(self) -> None:
         """After an outage or a freeze, make the steps in flight and the leases in Postgres agree again."""
@@ -183,6 +190,7 @@ class Worker:
             held = set(await leases.held_by(self.engine.db, [self.id]))
             queuing = {(t.task, t.step, t.token or 0) for t in self.gate.drawing.values()}
         self.flights.hand_back([self.flights.all[key] for key in before - held if key in self.flights.all])
+        self.gate.redraw()
         for task, step, token in held - before - queuing:
             stray = Release(step, token, task=task)
             self.engine.settler.submit([stray], patient=True).add_done_callback(asyncio.Future.exception)
