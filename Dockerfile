@@ -4,7 +4,7 @@ ENV PYTHONUNBUFFERED=1
 
 COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY wayline /src/wayline
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -r /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[otel]" && rm -r /src
 
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home wayline && install -d -o wayline -g wayline /app /secrets

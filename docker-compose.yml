@@ -2,11 +2,13 @@
 #
 #   docker compose up --build --wait                    start; the API is at http://127.0.0.1:8000
 #   docker compose up --wait --scale worker=4           run more workers
+#   docker compose --profile monitoring up --wait       also Prometheus (port 9090) and Grafana (port 3000)
 #   docker compose exec api cat /secrets/api-key        print the API key
 #   docker compose exec api cat /secrets/db-password    print the password of the database's user, wayline
 #   docker compose down                                 stop; with --volumes, also delete the data and the secrets
 #
-# API_PORT, KAFKA_PORT and POSTGRES_PORT move the published ports.
+# API_PORT, KAFKA_PORT, POSTGRES_PORT, PROMETHEUS_PORT and GRAFANA_PORT move the published ports.
+# OTEL_EXPORTER_OTLP_ENDPOINT, as the containers can reach it, turns tracing on.
 
 name: wayline
 
@@ -14,6 +16,7 @@ x-settings: &settings
   WAYLINE_DATABASE_URL: postgresql://wayline@postgres:5432/wayline
   WAYLINE_KAFKA_BOOTSTRAP_SERVERS: kafka:9092
   PGPASSFILE: /secrets/pgpass
+  OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
 
 x-wayline: &wayline
   build: .
@@ -107,14 +110,62 @@ services:
 
   worker:
     <<: *wayline
-    command: [wayline, worker, "wayline.demo:app"]
+    command: [wayline, worker, "wayline.demo:app", --metrics-host, 0.0.0.0, --metrics-port, "9464"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz', timeout=4)"]
+      interval: 5s
+      timeout: 5s
+      start_period: 30s
     # Time to finish the steps in flight and to hand back the rest.
     stop_grace_period: 60s
     depends_on:
       migrate: {condition: service_completed_successfully}
     restart: unless-stopped
 
+  # Gives Prometheus a key that can only read, in a volume that holds no other secret.
+  metrics-key:
+    <<: *wayline
+    profiles: [monitoring]
+    volumes: ["secrets:/secrets:ro", "metrics-key:/app"]
+    command:
+      - sh
+      - -ec
+      - |
+        [ -s key ] && exit
+        wayline keys revoke prometheus 2> /dev/null || true
+        wayline keys create prometheus --roles read > key
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "metrics-key:/metrics-key:ro", "prometheus:/prometheus"]
+    depends_on:
+      metrics-key: {condition: service_completed_successfully}
+    restart: unless-stopped
+
+  # Anybody on this machine may look, and nobody can log in.
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/wayline.json
+    ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+    depends_on: [prometheus]
+    restart: unless-stopped
+
 volumes:
   kafka:
+  metrics-key:
+  prometheus:
   postgres:
   secrets:

@@ -1,8 +1,8 @@
 """Runs a server as the work of a whole process."""
 
 import asyncio
+import errno
 import gc
-import logging
 import os
 import signal
 import socket
@@ -14,6 +14,8 @@ from typing import Protocol
 
 import uvloop
 
+from wayline.core.errors import WaylineError
+
 _ORPHAN_SECONDS = 5
 
 
@@ -23,12 +25,8 @@ class Stoppable(Protocol):
     def stop(self) -> None: ...
 
 
-def serve(server: Stoppable, ready: Callable[[], object], level: int = logging.INFO) -> None:
+def serve(server: Stoppable, ready: Callable[[], object]) -> None:
     """Run until SIGTERM or SIGINT has stopped it."""
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    # One logs each change that it sees, and the other warns of each query that a shut-down cuts short.
-    for chatty in ("watchfiles", "psycopg"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
 
     def started() -> None:
         # What exists now lives for ever, and thousands of steps in flight would make each collection walk it again.
@@ -42,6 +40,24 @@ def serve(server: Stoppable, ready: Callable[[], object], level: int = logging.I
         await server.run(started)
 
     uvloop.run(main())
+
+
+def listen(host: str, port: int, options: str = "--") -> socket.socket:
+    """`options` is how the names of the options for the host and the port begin."""
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
+        )
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            cause = f"Port {port} is in use. Stop what uses it, or choose another with {options}port."
+        else:
+            cause = f"Wayline cannot listen on {host}:{port}: {error}. Choose another {options}host or {options}port."
+        raise WaylineError(cause) from None
+
+
+def url_of(host: str, listening: socket.socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
 
 
 def interrupt_on_signals() -> None:

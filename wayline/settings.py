@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
@@ -68,6 +68,14 @@ class Settings(BaseSettings):
     """A worker that has been silent for this long is dead."""
     grace_seconds: float = Field(25.0, ge=0)
     """How long a worker that is told to stop lets its steps go on."""
+    log_format: Literal["text", "json"] | None = None
+    """By default text on a terminal, and JSON elsewhere."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("log_format", "log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, word: Any) -> Any:
+        return word.strip().lower() if isinstance(word, str) else word
 
     @field_validator("database_url")
     @classmethod

@@ -46,9 +46,16 @@ jobs:
           docker compose exec -T api wayline submit review 'eval(input())' --id smoke --wait > verdict.json
           jq --exit-status '.verdict == "changes requested" and .findings[0].rule == "S307"' verdict.json
           docker compose exec -T api wayline status smoke
+      - name: Prometheus scrapes the API and both workers, and Grafana has the dashboard
+        timeout-minutes: 5
+        run: |
+          docker compose --profile monitoring up --detach --scale worker=2
+          until curl --silent 'http://127.0.0.1:9090/api/v1/query?query=sum(up)' | jq --exit-status --null-input 'input.data.result[0].value[1] == "3"'; do sleep 2; done
+          until curl --fail --silent --output /dev/null http://127.0.0.1:3000/api/dashboards/uid/wayline; do sleep 2; done
+          docker compose exec -T --workdir /etc/prometheus prometheus promtool test rules alerts.test.yml
       - name: Nothing of ours runs as root
         run: test "$(docker compose exec -T api id -u)" != 0
       - if: failure()
         run: docker compose logs
       - if: always()
-        run: docker compose down --volumes
+        run: docker compose --profile monitoring down --volumes

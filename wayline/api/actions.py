@@ -37,6 +37,7 @@ class ForkBody(Struct, forbid_unknown_fields=True):
     step: Annotated[int, Meta(ge=1, le=_LARGEST)]
     input: Annotated[Raw, Meta(description="In place of the input that the step had")] = field(default_factory=Raw)
     id: Annotated[str | int | None, Meta(description="The new task's id")] = None
+    traceparent: Annotated[str | None, Meta(description="In place of the header")] = None
 
 
 @router.post("/tasks/{id}/steps/{step}/answer", **documented(AnswerBody, {200: TaskView}))
@@ -93,7 +94,7 @@ async def fork(request: Request, id: str) -> Response:
         schemas.check(bytes(spec.schema), value, "input", f"the input of {spec.name}")
     made = new_id() if body.id is None else check_id(body.id)
     same = digest(canonical([id, body.step, bool(data), value]))
-    command = Fork(source, body.step, same, data, traceparent(request), task=made, by=caller(request))
+    command = Fork(source, body.step, same, data, traceparent(request, body.traceparent), task=made, by=caller(request))
     _, event = await api.engine.execute(command)
     return reply((await api.read([made]))[made], 202 if event else 200)
 

@@ -17,6 +17,7 @@ from wayline.api import (
     gate,
     health,
     locks,
+    metrics,
     problems,
     routes,
     submit,
@@ -25,12 +26,13 @@ from wayline.api import (
 )
 from wayline.api.keyring import Keyring
 from wayline.api.service import Service
+from wayline.engine.gauges import Gauges
 
 
 def create_app(service: Service, keyring: Keyring) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        yield {"service": service}
+        yield {"service": service, "gauges": Gauges(service.engine)}
 
     app = FastAPI(
         title="Wayline",
@@ -38,10 +40,12 @@ def create_app(service: Service, keyring: Keyring) -> FastAPI:
         summary="Submit tasks to pipelines of agents, and see where they are.",
         lifespan=lifespan,
         redoc_url=None,
+        # A request can carry thousands of tasks, and its errors can quote them. Each task has a span of its own.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for part in (submit, tasks, events, actions, access, fleet, routes, locks, dead_letters, health):
+    for part in (submit, tasks, events, actions, access, fleet, routes, locks, dead_letters, health, metrics):
         app.include_router(part.router)
     dashboard.install(app)
     problems.install(app)

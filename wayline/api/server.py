@@ -1,8 +1,6 @@
 """Serves the API with uvicorn."""
 
 import asyncio
-import errno
-import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,9 +10,9 @@ from wayline.api.app import create_app
 from wayline.api.gate import is_loopback
 from wayline.api.keyring import Keyring
 from wayline.api.service import Service
-from wayline.core.errors import WaylineError
 from wayline.engine.engine import Engine
 from wayline.engine.watch import Watcher
+from wayline.process import listen, url_of
 from wayline.settings import Settings
 
 
@@ -31,7 +29,7 @@ class Server:
     def __init__(self, settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None:
         self.settings = settings
         self.socket = listen(host, port)
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.socket.getsockname()[1]}"
+        self.url = url_of(host, self.socket)
         self._stopping = asyncio.Event()
 
     def stop(self) -> None:
@@ -65,16 +63,3 @@ class Server:
                     watcher.close()
                     server.should_exit = True
                     await serving
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
-        )
-    except (OSError, OverflowError) as error:
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise WaylineError(f"Port {port} is in use. Stop what uses it, or choose another with --port.") from None
-        raise WaylineError(
-            f"The API cannot listen on {host}:{port}: {error}. Choose another --host or --port."
-        ) from None

@@ -27,6 +27,7 @@ def dev(app: str | None, data_dir: Path, port: int) -> None:
     from wayline.local.dev import Together, local_api
     from wayline.local.reloader import Reloader
     from wayline.process import serve
+    from wayline.telemetry import logs
 
     workers = [Reloader(app, app_folder(app), note)] if app else []
     with local_api(data_dir, port, note) as api:
@@ -49,6 +50,7 @@ def dev(app: str | None, data_dir: Path, port: int) -> None:
                 click.echo(f"  {paint(f'{name:<10}', 'dim')} {safe(value)}")
             click.echo()
 
+        logs.configure(api.settings.log_format or "text", api.settings.log_level)
         serve(Together(api, *workers), ready)
 
 

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from wayline.core.text import safe as safe
+
 if TYPE_CHECKING:
     from wayline.client import Client
 
@@ -29,8 +31,6 @@ COLOURS = {
     "cancelled": "magenta",
     "stopping": "magenta",
 }
-# Control characters, lone surrogates, and the marks that reorder or break a line.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -40,11 +40,6 @@ class Styled(NamedTuple):
 
     text: str
     style: str | None
-
-
-def safe(text: object) -> str:
-    """The text with its control characters spelled out as in JSON. Line ends and tabs stay."""
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text).replace("\r\n", "\n"))
 
 
 def one_line(text: object, limit: int | None = None) -> str:

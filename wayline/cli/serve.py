@@ -52,29 +52,42 @@ def api(host: str, port: int) -> None:
     from wayline.api.server import Server
     from wayline.process import serve
     from wayline.settings import load_settings
+    from wayline.telemetry import logs
 
-    server = Server(load_settings(), host, port)
+    settings = load_settings()
+    logs.configure(settings.log_format, settings.log_level)
+    server = Server(settings, host, port)
     serve(server, lambda: _log.info("The API is ready at %s", server.url))
 
 
 @click.command()
 @click.argument("app")
 @click.option("--agents", callback=_names, help="Run only these agents, separated by commas.")
+@click.option("--metrics-port", type=click.IntRange(0, 65535), help="Serve /metrics, /healthz and /readyz here.")
+@click.option("--metrics-host", default="127.0.0.1", show_default=True, help="Where that port listens, with no key.")
 @click.option("--lifeline", type=int, hidden=True, help="A socket to `wayline dev`, without which this worker ends.")
-def worker(app: str, agents: list[str], lifeline: int | None) -> None:
+def worker(app: str, agents: list[str], metrics_port: int | None, metrics_host: str, lifeline: int | None) -> None:
     """Run the agents of an app.
 
     APP is file.py or a module, with an optional :name.
     """
     from wayline.agents.loading import load_app
     from wayline.agents.worker import Worker
-    from wayline.process import Lifeline, serve
+    from wayline.process import Lifeline, Stoppable, serve
     from wayline.settings import load_settings
+    from wayline.telemetry import logs
 
     parent = None if lifeline is None else Lifeline(lifeline)
     settings = load_settings()
+    logs.configure(settings.log_format or ("text" if parent else None), settings.log_level)
     running = Worker(load_app(app), settings, agents or None)
     running.watchdog.own_process()
+    server: Stoppable = running
+    if metrics_port is not None:
+        from wayline.agents.worker.monitor import Monitored
+
+        server = monitored = Monitored(running, metrics_host, metrics_port)
+        _log.info("Metrics are at %s/metrics", monitored.url)
 
     def ready() -> None:
         names = ", ".join(running.agents)
@@ -82,7 +95,7 @@ def worker(app: str, agents: list[str], lifeline: int | None) -> None:
         if parent:
             parent.tell(names)
 
-    serve(running, ready)
+    serve(server, ready)
     if running.host.threads:
         # Their steps have been handed back, and Python would wait for these threads for ever.
         logging.shutdown()

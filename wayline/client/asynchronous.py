@@ -24,7 +24,7 @@ from wayline.core.limits import check_id
 from wayline.core.values import decode, encode
 from wayline.core.views import EventList, TaskList, TaskView
 from wayline.encoding import to_json
-from wayline.ids import new_id
+from wayline.ids import current_traceparent, new_id
 
 if TYPE_CHECKING:
     from wayline.core.lock_views import LockList, Party
@@ -145,6 +145,8 @@ class AsyncClient:
     async def fork(self, id: Id, step: int, input: Any = _SAME, *, fork_id: Id | None = None) -> TaskView:
         """Start a new task from a step of this one, with the state that it had then and perhaps another input."""
         body: dict[str, Any] = {"step": step, "id": new_id() if fork_id is None else check_id(fork_id)}
+        if traceparent := current_traceparent():
+            body["traceparent"] = traceparent
         return await self._act(id, "fork", body=body if input is _SAME else {**body, "input": to_json(input, "input")})
 
     async def set_budget(self, id: Id, *, tokens: int | None = None, cost: float | None = None) -> TaskView:
@@ -226,4 +228,6 @@ def _submission(agent: str | Named, input: Any, options: Mapping[str, Any]) -> R
         "input": to_json(input, "input"),
         "id": new_id() if id is None else check_id(id),
     }
+    if "traceparent" not in body and (traceparent := current_traceparent()):
+        body["traceparent"] = traceparent
     return Raw(encode(body))

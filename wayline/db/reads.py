@@ -36,6 +36,8 @@ _EVENTS = """
         FROM {schema}.events WHERE task = $1::text AND seq > $2::int8 ORDER BY seq LIMIT $3::int8
     ) page WHERE before < $4::int8 ORDER BY seq
 """
+# The index of tasks that are not completed answers this, however many are.
+_UNFINISHED = "SELECT status, count(*) FROM {schema}.tasks WHERE status IN ('running', 'waiting', 'failed') GROUP BY 1"
 
 
 class Found(NamedTuple):
@@ -137,3 +139,8 @@ async def history(db: Database, task: str) -> list[bytes]:
     while page := await events(db, task, read_label(bodies[-1]).seq if bodies else 0):
         bodies += page
     return bodies
+
+
+async def unfinished(db: Database) -> dict[str, int]:
+    """How many tasks are running, waiting and failed."""
+    return dict(await db.fetch(_UNFINISHED))

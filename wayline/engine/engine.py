@@ -21,6 +21,8 @@ from wayline.eventlog.cluster import Cluster
 from wayline.eventlog.inbox import Sender
 from wayline.eventlog.writer import LogWriter
 from wayline.settings import Settings
+from wayline.telemetry import tracing
+from wayline.telemetry.tally import Tally
 
 
 class Engine:
@@ -30,6 +32,7 @@ class Engine:
         self.cluster = Cluster(settings)
         self.registry = Registry(self.db)
         self.census = Census(self.db, self.cluster, self.registry)
+        self.tally = Tally()
         self.guard = Guard(self.db, self.cluster)
         self.settler = Settler(self.db, self.guard, self._committed, lambda: self.registry.routing)
         self._writer = LogWriter(self.cluster)
@@ -40,6 +43,7 @@ class Engine:
     async def running(self) -> AsyncIterator["Engine"]:
         """Connect to both stores, or raise a `WaylineError` that says which is wrong, and work until the block ends."""
         async with AsyncExitStack() as stack:
+            self.settler.spans = await stack.enter_async_context(tracing.exporting(private=self.db.cipher.encrypts))
             await self.db.open()
             stack.push_async_callback(self.db.close)
             await self.guard.start()
@@ -65,6 +69,7 @@ class Engine:
     async def _committed(self, events: list[Event], triggers: list[Trigger]) -> None:
         """Triggers need no order and may be lost, so they go out at once and do not wait for the drain's lock."""
         if events:
+            self.tally.count(events)
             self.drain.request(urgent=any(event.status not in (None, "running") for event in events))
         if triggers:
             with suppress(Unavailable):

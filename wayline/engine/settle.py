@@ -6,7 +6,7 @@ A round takes whatever arrived during the one before, with no timer. So a lone c
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wayline.core.claim import Trigger
 from wayline.core.commands import Answer, Command, Env, Leased, Wake
@@ -23,6 +23,9 @@ from wayline.db.database import Contended, Database, Session
 from wayline.db.loading import load, lock_tasks
 from wayline.engine.guard import Guard
 from wayline.engine.loops import Trouble
+
+if TYPE_CHECKING:
+    from wayline.telemetry.spans import Spans
 
 _ROUND_COMMANDS = 1000
 _ROUND_BYTES = 16 * MIB
@@ -69,6 +72,8 @@ class Settler:
         committed: Callable[[list[Event], list[Trigger]], Awaitable[None]],
         routing: Callable[[], Routing] = dict,
     ) -> None:
+        self.spans: Spans | None = None
+        """Set while tracing is on."""
         self._db = db
         self._guard = guard
         self._routing = routing
@@ -80,6 +85,8 @@ class Settler:
     def submit(self, commands: Sequence[Command], *, patient: bool = False) -> asyncio.Future[list[Receipt]]:
         """The future ends once the commands are durable. Unless `patient`, it fails while Postgres is away."""
         request = Request(commands, patient)
+        if self.spans:
+            self.spans.submitting(commands, request.future)
         self._enqueue([request])
         return request.future
 

@@ -1,7 +1,6 @@
 """All of Wayline on one machine, for `wayline dev` and `wayline demo`."""
 
 import asyncio
-import logging
 import os
 import shlex
 import tempfile
@@ -123,6 +122,7 @@ def run_once(
     """
     from wayline.agents.worker import Worker
     from wayline.client import AsyncClient
+    from wayline.telemetry import logs
 
     # On the user's own servers, this keeps the task and its agents apart from theirs.
     os.environ["WAYLINE_NAMESPACE"] = os.environ.get("WAYLINE_NAMESPACE") or "wayline_demo"
@@ -144,7 +144,8 @@ def run_once(
                 finally:
                     everything.stop()
 
-            serve(everything, lambda: jobs.append(asyncio.create_task(job())), logging.WARNING)
+            logs.configure("text", "warning")
+            serve(everything, lambda: jobs.append(asyncio.create_task(job())))
     if not jobs or jobs[0].cancelled():
         raise KeyboardInterrupt
     return jobs[0].result()

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from wayline.agents.runner import Run
 from wayline.agents.worker.host import WorkerHost
@@ -14,6 +15,9 @@ from wayline.core.commands import Command, Release, Settle
 from wayline.core.errors import Invalid, LeaseLost, NotFound
 from wayline.core.state import Usage
 from wayline.engine.settle import Receipt, Settler
+
+if TYPE_CHECKING:
+    from wayline.telemetry.spans import Attempt
 
 _log = logging.getLogger("wayline")
 
@@ -26,12 +30,25 @@ def key_of(claim: Claim) -> FlightKey:
 
 
 class Flight:
-    __slots__ = ("abandoned", "blocks", "command", "deadline", "key", "parting", "reported", "run", "stopping", "task")
+    __slots__ = (
+        "abandoned",
+        "blocks",
+        "command",
+        "deadline",
+        "key",
+        "parting",
+        "reported",
+        "run",
+        "span",
+        "stopping",
+        "task",
+    )
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, span: "Attempt | None" = None) -> None:
         self.run = run
+        self.span = span
         self.key = key_of(run.claim)
-        self.task = asyncio.create_task(run.execute())
+        self.task = asyncio.create_task(run.execute(), context=span.context if span else None)
         self.deadline = time.monotonic() + run.agent.timeout
         self.stopping = False
         self.command: Command | None = None
@@ -74,7 +91,8 @@ class Flights:
         self._leeway = leeway
 
     def start(self, run: Run) -> None:
-        flight = Flight(run)
+        spans = self._settler.spans
+        flight = Flight(run, spans.attempt(run.claim) if spans else None)
         self.all[flight.key] = flight
         flight.task.add_done_callback(partial(self._returned, flight))
 
@@ -151,5 +169,7 @@ class Flights:
             if not isinstance(command, Release):
                 return self._settle(flight, flight.run.released())
             self.errors += 1
+        if flight.span:
+            flight.span.end(None if error else future.result()[0].event)
         del self.all[flight.key]
         return self._landed(flight.run)
