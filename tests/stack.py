@@ -66,6 +66,7 @@ class Stack:
             "namespace": f"t{secrets.token_hex(5)}",
             "partitions": 2,
             "grace_seconds": 0,
+            "log_format": "text",
             **settings,
         }
         self.namespace = self.values["namespace"]

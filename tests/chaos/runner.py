@@ -20,7 +20,9 @@ AT_ONCE = 3
 OPEN_TASKS = 5000
 STUCK_SECONDS = 120
 """With no fault under way, this long with no task ending means that the rest never will."""
-ALARMS = re.compile(r"^Traceback|^\S+ \S+ (ERROR|CRITICAL) .*|has lost events|events that the database lacks", re.M)
+ALARMS = re.compile(
+    r"^(  \| )?Traceback|^\S+ \S+ (ERROR|CRITICAL) .*|has lost events|events that the database lacks", re.M
+)
 
 
 class Run:

@@ -62,7 +62,7 @@ def edges(spans):
 
 async def test_a_task_that_crosses_two_workers_is_one_connected_trace(stack, receiver, monkeypatch):
     export_to(receiver, monkeypatch, 50)
-    workers = (stack.spawn_worker(APP, "--agents", agent) for agent in ("writer", "editor"))
+    workers = (stack.spawn_worker(APP, "--agents", agent, log_format="") for agent in ("writer", "editor"))
     _, first, second = await asyncio.gather(stack.spawn_api(), *workers)
     with Client(stack.url) as client, as_caller():
         task = await asyncio.to_thread(client.run, "writer", "hello")
