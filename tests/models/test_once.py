@@ -11,6 +11,7 @@ from pathlib import Path
 import anthropic
 import openai
 import pytest
+from google.protobuf.api_pb2 import Method
 from pydantic import BaseModel
 
 from tests.models.endpoint import TOKENS, last_text
@@ -146,6 +147,32 @@ async def test_calls_are_matched_by_arguments_and_occurrence(attempts):
     assert (task.usage.tokens, task.usage.cost) == (5, 0.5)
 
 
+async def test_spending_after_a_recorded_call_counts_once(attempts, caplog):
+    async def body(ctx):
+        ctx.spend(tokens=1)
+        for tokens in (10, 100, 1000)[: ctx.attempt + 1]:
+            ctx.spend(tokens=await ctx.once("reply", abs, tokens))
+
+    task, _ = await attempts(body)
+    assert (task.usage.tokens, "ctx.spend" in caplog.text) == (1112, False)
+
+
+async def test_spending_that_may_be_for_a_new_call_counts_each_time_with_a_warning(attempts, caplog):
+    async def body(ctx):
+        await ctx.once("reply", abs, 1)
+        await asyncio.sleep(0)
+        ctx.spend(tokens=10)
+
+    task, _ = await attempts(body)
+    assert task.usage.tokens == 20
+    assert "twice called ctx.spend after ctx.once" in caplog.text
+
+
+async def test_a_call_is_counted_even_if_its_result_cannot_be_recorded(attempts):
+    task, _ = await attempts(lambda ctx: ctx.once("a", lambda: Review(ok=True), spend=lambda _: {"tokens": 9}))
+    assert (task.status, task.usage.tokens) == ("failed", 9)
+
+
 async def test_a_keyed_call_holds_for_the_task_and_idempotency_keys_differ_between_steps(client):
     tasks = await asyncio.gather(client.run("payer", 2), client.run("payer", 0))
     assert tasks[0].state["paid"] == [1, 1, 1]
@@ -160,4 +187,5 @@ def test_arguments_are_the_same_in_every_process():
     assert len({subprocess.check_output([sys.executable, "-c", code]) for _ in range(2)}) == 1
     assert fingerprint({"a": 1, "b": 2}) == fingerprint({"b": 2, "a": 1})
     different = [1, "1", True, b"1", b"2", Path("a"), Path("b"), Review(ok=True), Review(ok=False), Review, "\ud800"]
+    different += [Method(name="a"), Method(name="b")]
     assert len(set(map(fingerprint, different))) == len(different)

@@ -35,6 +35,8 @@ def _described(value: Any, around: tuple[int, ...]) -> Any:
         return "class", value.__qualname__
     if isinstance(value, BaseModel):
         value = dict(value)
+    elif hasattr(type(value), "SerializeToString"):
+        value = value.SerializePartialToString(deterministic=True)
     elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, list | tuple):

@@ -2,12 +2,14 @@
 
 import asyncio
 import inspect
+import logging
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from decimal import Decimal
+from functools import cache
 from math import isfinite
 from typing import Any, Protocol, TypeVar, overload
 
@@ -73,6 +75,12 @@ class Context:
         self._occurrences: Counter[str] = Counter()
         self._raised: set[str] = set()
         self._keyed: dict[str, asyncio.Lock] = {}
+        self._recalled = False
+        self._retracing = bool(claim.calls)
+        """The run has waited for nothing yet, so it cannot have paid for anything."""
+        if self._retracing:
+            # The run starts in the loop's next turn, and whatever it waits for resumes it in a later one.
+            self._loop.call_soon(self._loop.call_soon, setattr, self, "_retracing", False)
 
     def use(self, lifespan: Lifespan[T]) -> T:
         """What an `@app.lifespan` function yielded in this worker."""
@@ -117,6 +125,10 @@ class Context:
             raise Invalid(
                 f"ctx.spend got tokens={tokens!r}, cost={cost!r}. Give an int and a number, neither negative."
             )
+        if self._recalled and not _enclosing.get():
+            if self._retracing:
+                return
+            _warn_of_recounting(self.agent)
         with _counting:
             self.spent = (self.spent or Usage()).plus(Usage(tokens, float(cost)))
 
@@ -152,25 +164,29 @@ class Context:
         result = Result(name, fn, (*args, *kw.values()), returns)
 
         async def call(step: int, id: str) -> Raw:
+            if self._retracing:
+                self._retracing = self._recalled = False
             outer = _enclosing.set(id)
             try:
-                data = result.dump(value := await self._call(fn, args, kw))
+                value = await self._call(fn, args, kw)
+                try:
+                    if spend:
+                        self.spend(**spend(value))
+                finally:
+                    # The call has been paid for, so it is counted if it cannot be recorded, and the other way round.
+                    data = result.dump(value)
+                    await self._host.record(self.record(Call(step, id, name, data)))
+                return data
             except BaseException:
                 # The call that tries this one again takes its place, and so is the one that a later attempt finds.
                 self._raised.add(id)
                 raise
             finally:
                 _enclosing.reset(outer)
-            try:
-                if spend:
-                    self.spend(**spend(value))
-            finally:
-                # The call has been paid for, even if its cost cannot be read.
-                await self._host.record(self.record(Call(step, id, name, data)))
-            return data
 
         if key is None:
             id = self._occurrence(fingerprint([_enclosing.get(), name, args, kw]))
+            self._recalled |= id in self._claim.calls
             return result.load(self._claim.calls.get(id) or await call(self.step, id))
         id = fingerprint([name, decode(to_json(key, f"The key of once({name!r})"))])
         async with self._keyed.setdefault(id, asyncio.Lock()):
@@ -178,6 +194,8 @@ class Context:
                 own = await call(0, id)
                 # A parallel step may have recorded first, and then its result is the one.
                 found = await self._host.recall(self.task_id, id) or own
+            else:
+                self._recalled, self._retracing = True, False
         return result.load(found)
 
     def record(self, call: Call | None = None) -> Record:
@@ -197,3 +215,12 @@ class Context:
             fn(*args, **kw) if inspect.iscoroutinefunction(fn) else await self._host.in_thread(lambda: fn(*args, **kw))
         )
         return await value if inspect.isawaitable(value) else value
+
+
+@cache
+def _warn_of_recounting(agent: str) -> None:
+    logging.getLogger("wayline").warning(
+        "%s called ctx.spend after ctx.once had given back a recorded call. If it was for that call, the call is "
+        "counted twice: spend inside the function, or pass once a spend=.",
+        agent,
+    )
