@@ -55,7 +55,7 @@ def phone(who: str) -> str:
 counter = Agent(GPT, name="counter", output_type=Stock, defer_model_check=True)
 counter.output_validator(lambda stock: stock)
 
-as_agent(app, clerk, retry=QUICK)
+as_agent(app, clerk, retry=QUICK, capabilities=["shop"], hands_to=[])
 as_agent(app, counter, stream=False)
 as_agent(app, Agent("anthropic:unpriced", defer_model_check=True), name="claude")
 
@@ -116,3 +116,8 @@ async def test_what_another_attempt_cannot_mend_is_not_retried(client, endpoint,
     endpoint.script = lambda body: reply
     task = await client.run("counter", "Count.")
     assert (task.error.kind, task.error.attempts) == (kind, 1)
+
+
+async def test_a_capability_leads_only_to_the_agent_that_takes_prompts(client):
+    [route] = (await client.routes()).routes
+    assert (route.name, [target.agent for target in route.to]) == ("shop", ["clerk"])

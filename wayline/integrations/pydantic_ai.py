@@ -183,7 +183,8 @@ def as_agent(
         return await run(ctx, message_history=history, deferred_tool_results=results)
 
     begin.__doc__ = agent.description
-    options["name"] = f"{name}_resumed"
-    resumed = app.agent(resume, **options)
-    options["name"] = name
-    return app.agent(begin, **options)
+    if (hands_to := options.get("hands_to")) is not None:
+        options["hands_to"] = [*hands_to, f"{name}_resumed"]
+    # Work that is handed to a capability is a prompt, which the second agent cannot take.
+    resumed = app.agent(resume, **options | {"name": f"{name}_resumed", "capabilities": ()})
+    return app.agent(begin, **options | {"name": name})
