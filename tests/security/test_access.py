@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from tests.stack import until
-from wayline import App, Forbidden, NotFound, Unauthorized, WaylineError, ask
+from wayline import App, Context, Forbidden, NotFound, Unauthorized, WaylineError, ask
 from wayline.api.keyring import Keyring
 from wayline.api.server import Server
-from wayline.db import keys
+from wayline.db import breakers, keys
 from wayline.db.database import Database
 
 app = App()
@@ -37,6 +37,13 @@ async def ours(text: str):
 @app.agent
 async def theirs(text: str):
     return ask(text, answer=bool)
+
+
+@app.agent(capabilities=["locking"])
+async def locker(name: str, ctx: Context):
+    async with ctx.lock(name):
+        ctx.spend(tokens=1)
+        await asyncio.Future()
 
 
 async def make_key(stack, name, roles, agents=()):
@@ -124,6 +131,36 @@ async def test_a_limited_key_learns_nothing_of_other_tasks_on_any_route(keyed, h
     assert (await operator.get(other.id)).seq == other.seq
     me = (await http.get("/me", headers=bearer(key))).json()
     assert (me["name"], me["roles"], me["agents"]) == ("team", list(keys.ROLES), ["ours"])
+
+
+async def test_a_limited_key_is_not_told_whose_lock_or_error_holds_its_task_up(keyed):
+    operator = keyed.client(api_key=OWN_KEY)
+    team = keyed.client(api_key=await make_key(keyed, "waiter", ["submit", "read"], ["locking"]))
+
+    async def shown(client, id, text):
+        task = await client.get(id)
+        return text in repr(task) and task
+
+    await operator.submit("locker", "door", id="foreign-holder")
+    await until(lambda: shown(operator, "foreign-holder", "tokens=1"))
+    waiting = await team.submit("locking", "door")
+    await until(lambda: shown(operator, waiting.id, "foreign-holder"))
+    assert (await team.get(waiting.id)).where.endswith("lock 'door', held by another step")
+    assert "foreign-holder" not in repr(await team.tasks())
+
+    db = Database(keyed.settings(), size=1)
+    await db.open()
+    await breakers.trip(db, "locker", "OSError: their error", 600, 600)
+    await db.close()
+
+    async def blocked():
+        await team.submit("locking", "door")
+        return next((task for task in (await operator.tasks()).tasks if "their error" in task.where), None)
+
+    queued = await until(blocked)
+    assert "their error" not in repr([await team.get(queued.id), await team.tasks()])
+    for task in (await operator.tasks(status="running", limit=1000)).tasks:
+        await operator.cancel(task.id)
 
 
 async def test_the_history_names_who_acted(keyed):

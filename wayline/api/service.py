@@ -1,10 +1,12 @@
 """What the routes share."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Query, Request
+from msgspec.structs import replace
 
 from wayline.core.commands import Command
 from wayline.core.errors import no_task
@@ -23,14 +25,22 @@ Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the
 class Service:
     engine: Engine
     watcher: Watcher
+    discreet: bool = False
+    """The caller's key is limited, so a task is shown without naming another's id or error."""
 
     def view(self, task: Task, now: float, waits: Waits | None = None) -> TaskView:
-        return view(task, now, self.engine.registry.fleet, waits)
+        fleet = self.engine.registry.fleet
+        if self.discreet and self.engine.registry.breakers:
+            fleet = {name: replace(each, outage=each.outage and "repeated failures") for name, each in fleet.items()}
+        return view(task, now, fleet, waits)
+
+    async def waits(self, tasks: Sequence[Task]) -> Waits:
+        return await locks.waits(self.engine, tasks, name_holders=not self.discreet)
 
     async def read(self, ids: list[str]) -> dict[str, TaskView]:
         """Raises `NotFound` unless all exist."""
         now, tasks = await reads.tasks(self.engine.db, ids) if ids else (0.0, [])
-        waits = await locks.waits(self.engine, tasks)
+        waits = await self.waits(tasks)
         views = {task.head.id: self.view(task, now, waits) for task in tasks}
         for id in ids:
             if id not in views:
@@ -54,8 +64,11 @@ class Service:
 
 
 def service(request: Request) -> Service:
-    found: Service = request.scope["state"]["service"]
-    return found
+    state = request.scope["state"]
+    found: Service = state["service"]
+    return (
+        Service(found.engine, found.watcher, discreet=True) if "holder" in state and state["holder"].agents else found
+    )
 
 
 def caller(request: Request) -> str:

@@ -21,7 +21,6 @@ from wayline.core.limits import BATCH_TASKS, check_id
 from wayline.core.values import encode
 from wayline.core.views import Missing, TaskList, TaskView
 from wayline.db import reads
-from wayline.engine import locks
 
 router = APIRouter(tags=["tasks"])
 NDJSON = "application/x-ndjson"
@@ -64,7 +63,7 @@ async def list_tasks(
     api = service(request)
     which = reads.Filter(status, agent, trace_id, origin, since, until, agents=access.limit(request))
     (now, tasks), following = await reads.newest(api.engine.db, which, limit, position(cursor) if cursor else None)
-    waits = await locks.waits(api.engine, tasks)
+    waits = await api.waits(tasks)
     page = [api.view(task, now, waits) for task in tasks]
     return reply(TaskList(page, cursor_at(following)))
 

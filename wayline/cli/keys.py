@@ -33,7 +33,7 @@ def create(name: str, roles: tuple[str, ...], agents: tuple[str, ...]) -> None:
         raise click.UsageError("--agents names no agent. Name one, or leave it out for a key without a limit.")
 
     async def work(db: Database) -> str:
-        known = {spec.name for spec in await fleet.specs(db)}
+        known = {name for spec in await fleet.specs(db) for name in (spec.name, *spec.capabilities)}
         for agent in sorted(set(limit) - known):
             output.say(f"No worker has published an agent {agent!r} yet.{nearest(agent, known)}", "yellow", err=True)
         return await stored.create(db, name, _words(roles), limit)

@@ -8,7 +8,7 @@
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec import Struct
 
@@ -130,13 +130,24 @@ def serve(tickets: Iterable[Ticket], started: Mapping[str, int], now: float, tak
     return served
 
 
-def explain(ticket: Ticket, holders: Mapping[str, list[Ticket]], started: Mapping[str, int]) -> str:
-    """What a waiting ticket waits for, and who has it."""
+def explain(
+    tickets: Collection[Ticket], started: Mapping[str, int], *, name_holders: bool = True
+) -> dict[tuple[str, int], str]:
+    """What the step of each waiting ticket waits for, and who has it."""
+    holders: dict[str, list[Ticket]] = {}
+    for ticket in tickets:
+        for id in ticket.needs if ticket.fence is not None else ():
+            holders.setdefault(id, []).append(ticket)
+    return {(t.task, t.step): _obstacle(t, holders, started, name_holders) for t in tickets if t.fence is None}
+
+
+def _obstacle(ticket: Ticket, holders: Mapping[str, list[Ticket]], started: Mapping[str, int], named: bool) -> str:
     for id, need in ticket.needs.items():
         holding = holders.get(id, [])
         if holding and is_full(need, len(holding), 0):
             more = f" and {len(holding) - 1:,} more" if holding[1:] else ""
-            return f"{need}, held by {holding[0]} on {holding[0].worker}{more}"
+            holder = f"{holding[0]} on {holding[0].worker}" if named else "another step"
+            return f"{need}, held by {holder}{more}"
         if is_full(need, 0, started.get(id, 0)):
             return f"{need}, whose rate of {need.rate} is used up"
     return f"its turn at {' and '.join(map(str, ticket.needs.values()))}"

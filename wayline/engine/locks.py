@@ -8,7 +8,7 @@ from wayline.core.errors import LeaseLost, NotFound, shorten
 from wayline.core.lock_views import LockList, LockView, Party
 from wayline.core.state import Fault
 from wayline.core.task import Task
-from wayline.core.tickets import Ticket, explain
+from wayline.core.tickets import explain
 from wayline.core.where import Waits
 from wayline.db import breakers, deadlocks, tickets
 from wayline.db.database import Database
@@ -35,7 +35,7 @@ async def overview(db: Database) -> LockList:
     return LockList(locks, await deadlocks.recent(db), list((await breakers.states(db)).values()))
 
 
-async def waits(engine: Engine, tasks: Sequence[Task]) -> Waits:
+async def waits(engine: Engine, tasks: Sequence[Task], *, name_holders: bool = True) -> Waits:
     """What the steps of these tasks wait for. While no step anywhere waits, this reads nothing."""
     if not engine.registry.contended:
         return {}
@@ -43,11 +43,7 @@ async def waits(engine: Engine, tasks: Sequence[Task]) -> Waits:
     if not steps:
         return {}
     picture = await tickets.of_steps(engine.db, steps)
-    holders: dict[str, list[Ticket]] = {}
-    for ticket in picture.tickets:
-        for id in ticket.needs if ticket.fence is not None else ():
-            holders.setdefault(id, []).append(ticket)
-    return {(t.task, t.step): explain(t, holders, picture.started) for t in picture.tickets if t.fence is None}
+    return explain(picture.tickets, picture.started, name_holders=name_holders)
 
 
 async def force_release(engine: Engine, name: str, key: str | None, fence: int | None, by: str) -> list[Party]:

@@ -77,9 +77,4 @@ class Gate:
             yield (cycle[0].task, cycle[0].step), Fault("transient", "Deadlock", deadlock.in_words(cycle))
 
     def waits(self) -> Waits:
-        holders: dict[str, list[Ticket]] = {}
-        for ticket in self._tickets.values():
-            for id in ticket.needs if ticket.fence is not None else ():
-                holders.setdefault(id, []).append(ticket)
-        waiting = [ticket for ticket in self._tickets.values() if ticket.fence is None]
-        return {(ticket.task, ticket.step): explain(ticket, holders, self._started) for ticket in waiting}
+        return explain(self._tickets.values(), self._started)
