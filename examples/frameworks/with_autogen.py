@@ -17,13 +17,27 @@ def make_team(model: OpenAIChatCompletionClient) -> RoundRobinGroupChat:
     return RoundRobinGroupChat([proposer, chooser], max_turns=2)
 
 
+class Model(OpenAIChatCompletionClient):
+    def __init__(self, ctx: Context):
+        super().__init__(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"))
+        self.ctx, self.error = ctx, None
+
+    async def create(self, *args, **kwargs):
+        try:
+            reply = await super().create(*args, **kwargs)
+        except Exception as error:
+            self.error = error
+            raise
+        self.ctx.spend(tokens=reply.usage.prompt_tokens + reply.usage.completion_tokens)
+        return reply
+
+
 @app.agent
 async def headliner(text: str, ctx: Context) -> str:
-    # A team and its client hold a run's state and usage, so each step needs its own.
-    model = OpenAIChatCompletionClient(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"))
+    model = Model(ctx)  # A team holds a run's state, so each step needs its own.
     try:
         return (await make_team(model).run(task=text)).messages[-1].to_text()
+    except RuntimeError as error:
+        raise error from model.error  # A team keeps only the text of a provider's error.
     finally:
-        usage = model.total_usage()
-        ctx.spend(tokens=usage.prompt_tokens + usage.completion_tokens)
         await model.close()

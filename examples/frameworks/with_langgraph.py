@@ -2,7 +2,7 @@
 
 import os
 
-from langchain_core.callbacks import UsageMetadataCallbackHandler
+from langchain_core.callbacks import AsyncCallbackHandler
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 
@@ -19,11 +19,15 @@ async def draft(state: MessagesState):
 graph = StateGraph(MessagesState).add_node(draft).add_edge(START, "draft").compile()
 
 
+class Spend(AsyncCallbackHandler):
+    def __init__(self, ctx: Context):
+        self.ctx = ctx
+
+    async def on_llm_end(self, response, **_):
+        self.ctx.spend(tokens=response.generations[0][0].message.usage_metadata["total_tokens"])
+
+
 @app.agent
 async def drafter(outline: str, ctx: Context) -> str:
-    counted = UsageMetadataCallbackHandler()
-    try:
-        state = await graph.ainvoke({"messages": [outline]}, {"callbacks": [counted]})
-    finally:
-        ctx.spend(tokens=sum(usage["total_tokens"] for usage in counted.usage_metadata.values()))
+    state = await graph.ainvoke({"messages": [outline]}, {"callbacks": [Spend(ctx)]})
     return state["messages"][-1].text

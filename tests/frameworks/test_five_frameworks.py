@@ -72,7 +72,7 @@ async def test_one_task_passes_through_all_five(client, endpoint):
         assert len({event["by"] for event in settled[1:]}) == 5
 
 
-@pytest.mark.parametrize("agent", ["outliner", "drafter", "editor", "translator"])
+@pytest.mark.parametrize("agent", ["outliner", "drafter", "editor", "translator", "headliner"])
 async def test_a_bad_key_is_critical_through_the_framework(client, endpoint, agent):
     endpoint.script = lambda body: Refusal(401, "authentication_error")
     task = await client.run(agent, "tides")
