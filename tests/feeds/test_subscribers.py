@@ -170,3 +170,22 @@ def test_wiring_mistakes_are_named():
         app.on("task_failed", start="earliest")
     with pytest.raises(Invalid, match="subscribes twice"):
         app.on("task_failed")(app.on("task_completed", name="both")(lambda event: None))
+
+
+def test_a_subscriber_follows_an_agent_through_a_rollout():
+    app = pipeline()
+
+    @app.agent(capabilities=["drafting"])
+    async def writer_v2(size: int):
+        return Draft(text="new")
+
+    @app.on("step_settled", agent=["writer", "drafting"])
+    def audit(event: Event[Draft]):
+        return event.agent
+
+    with Kit(app) as kit:
+        kit.apply_routes("routes: {writer: {to: writer_v2}}")
+        for name in ("start", "drafting", "writer_v2"):
+            kit.run(name, 1)
+        kit.advance()
+        assert [kit.get(task.id).result for task in kit.tasks(agent="audit").tasks] == ["writer_v2"] * 2

@@ -75,7 +75,7 @@ class Subscriber:
         return type in self.kinds or f"task_{status}" in self.kinds or "question_asked" in self.kinds
 
     def match(self, event: events.Event) -> str | None:
-        if self.causes and event.agent and event.agent not in self.causes:
+        if self.causes and event.agent and self.causes.isdisjoint((event.agent, event.route)):
             return None
         found = {event.type, f"task_{event.status}"}
         if any(step.state == "asking" for step in event.opened):
@@ -86,7 +86,7 @@ class Subscriber:
         """The same event always gives the same id. Nothing that descends from a subscriber's task starts it again."""
         kind, agent = self.match(event), event.agent or head.agent
         via = head.origin.via if head.origin else ()
-        if kind is None or self.agent in via or (self.causes and agent not in self.causes):
+        if kind is None or self.agent in via or (self.causes and self.causes.isdisjoint((agent, event.route))):
             return None
         request = digest(encode([event.task, event.seq]))
         return Submit(

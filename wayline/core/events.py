@@ -54,6 +54,8 @@ class Event(Struct, omit_defaults=True, gc=False):
     traceparent: str = ""
     step: int = 0
     agent: str = ""
+    route: str = ""
+    """The route or capability that led the step to `agent`."""
     attempt: int = 0
     run: int = 0
     chunks: int = 0

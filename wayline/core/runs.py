@@ -103,7 +103,7 @@ def _begin(task: Task, type: EventType, command: Leased, env: Env) -> tuple[Draf
     event = draft.event
     event.step, event.agent, event.attempt, event.by = step.number, step.agent, step.attempt, lease.worker
     event.queued_at, event.started_at = min(step.ready_at, lease.since), lease.since
-    event.run, event.chunks = step.run, command.chunks
+    event.run, event.chunks, event.route = step.run, command.chunks, step.route
     if command.spent:
         more = command.spent.plus(step.spent or Usage(), times=-1)
         event.usage = more if more.tokens > 0 or more.cost > 0 else None
