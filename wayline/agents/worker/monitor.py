@@ -59,7 +59,7 @@ class Monitored:
         capacity = {name: lane.agent.concurrency for name, lane in lanes}
         rescues = {name: lane.rescued for name, lane in lanes}
         critical = {name: lane.critical for name, lane in lanes}
-        deadlocks = {name: self._worker.gate.deadlocks[name] for name, _ in lanes}
+        deadlocks = {name: self._worker.gate.holdings.deadlocks[name] for name, _ in lanes}
         return [
             gauge("wayline_steps_running", "Steps in flight.", "agent", running),
             gauge("wayline_steps_capacity", "Steps that may be in flight.", "agent", capacity),
