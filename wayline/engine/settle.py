@@ -6,10 +6,11 @@ A round takes whatever arrived during the one before, with no timer. So a lone c
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from wayline.core.claim import Trigger
-from wayline.core.commands import Answer, Command, Env, Leased, Wake
+from wayline.core.commands import Answer, Command, Env, Leased, Record, Wake
 from wayline.core.decide import CREATING
 from wayline.core.errors import Refused, Unavailable
 from wayline.core.events import Event
@@ -79,6 +80,7 @@ class Settler:
         self._routing = routing
         self._committed = committed
         self._queue: deque[Request] = deque()
+        self._records: dict[tuple[str, int], set[asyncio.Future[list[Receipt]]]] = {}
         self._wake = asyncio.Event()
         self._trouble = Trouble("Settling")
 
@@ -87,7 +89,10 @@ class Settler:
         request = Request(commands, patient)
         if self.spans:
             self.spans.submitting(commands, request.future)
-        self._enqueue([request])
+        if commands and (self._records or type(commands[0]) is Record):
+            self._enqueue_after_records(request)
+        else:
+            self._enqueue([request])
         return request.future
 
     async def run(self) -> None:
@@ -104,6 +109,24 @@ class Settler:
     def _enqueue(self, requests: list[Request]) -> None:
         self._queue.extend(requests)
         self._wake.set()
+
+    def _enqueue_after_records(self, request: Request) -> None:
+        """Rounds keep no order, and a run's end that overtook the record of a call would have it paid for again."""
+        command = request.commands[0]
+        if isinstance(command, Record):
+            key = command.task, command.step
+            self._records.setdefault(key, set()).add(request.future)
+            request.future.add_done_callback(partial(self._recorded, key))
+        elif isinstance(command, Leased) and (records := self._records.get((command.task, command.step))):
+            return asyncio.gather(*records, return_exceptions=True).add_done_callback(
+                lambda _: self._enqueue([request])
+            )
+        return self._enqueue([request])
+
+    def _recorded(self, key: tuple[str, int], future: asyncio.Future[list[Receipt]]) -> None:
+        self._records[key].remove(future)
+        if not self._records[key]:
+            del self._records[key]
 
     async def _attempt(self, requests: list[Request]) -> None:
         try:
