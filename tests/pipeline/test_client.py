@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from wayline import App, AsyncClient, Client, WaylineError
+from wayline import App, AsyncClient, Client, Invalid, WaylineError
 
 app = App()
 
@@ -56,3 +56,11 @@ async def test_an_async_client_refuses_another_loop_and_calls_after_closing(url)
             await asyncio.to_thread(asyncio.run, client.tasks())
     with pytest.raises(WaylineError, match="This client is closed"):
         await client.submit(echo, 1)
+
+
+async def test_a_wrong_argument_is_named(url):
+    async with AsyncClient(url) as client:
+        with pytest.raises(Invalid, match="Did you mean 'status'"):
+            await client.tasks(stats="failed")
+        with pytest.raises(Invalid, match="is not an agent"):
+            await client.submit(print, 1)

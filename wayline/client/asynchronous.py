@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from wayline.client.combining import Submits, Waits, read_task, read_tasks
 from wayline.client.transport import Patience, Transport, lines
-from wayline.core.errors import Invalid, Unavailable
+from wayline.core.errors import Invalid, Unavailable, nearest
 from wayline.core.fleet_views import (
     AgentList,
     AgentView,
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 Id = str | int
 _SAME: Any = object()
+_FILTERS = {"status", "agent", "trace_id", "origin", "since", "until"}
 
 
 class Named(Protocol):
@@ -95,6 +96,8 @@ class AsyncClient:
 
     async def tasks(self, /, *, limit: int = 50, cursor: str | None = None, **which: str | datetime | None) -> TaskList:
         """A page of tasks, newest first, by `status`, `agent`, `trace_id`, `origin`, `since` or `until`."""
+        for name in which.keys() - _FILTERS:
+            raise Invalid(f"Tasks have no filter {name}=.{nearest(name, _FILTERS) or ' See /docs for the filters.'}")
         return read_tasks(await self.transport.call("GET", "tasks", query={**which, "limit": limit, "cursor": cursor}))
 
     async def events(self, id: Id, *, after: int = 0, follow: bool = False) -> AsyncGenerator[dict[str, Any]]:
@@ -221,10 +224,12 @@ def _is_new(chunk: dict[str, Any], newest: dict[tuple[int, int], int]) -> bool:
 
 
 def _submission(agent: str | Named, input: Any, options: Mapping[str, Any]) -> Raw:
-    id = options.get("id")
+    id, address = options.get("id"), getattr(agent, "address", agent)
+    if not isinstance(address, str):
+        raise Invalid(f"{agent!r} is not an agent. Put @app.agent on it, or give an agent's name.", "agent")
     body = {
         **options,
-        "agent": getattr(agent, "address", agent),
+        "agent": address,
         "input": to_json(input, "input"),
         "id": new_id() if id is None else check_id(id),
     }
