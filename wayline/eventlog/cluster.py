@@ -49,7 +49,7 @@ class Cluster:
 
     def producer(self, tuning: dict[str, Any]) -> Producer:
         fixed = {"enable.idempotence": True, "acks": "all", "partitioner": "murmur2_random"}
-        return self._client(Producer, {"linger.ms": 0, "queue.buffering.max.messages": 10_000_000, **tuning, **fixed})
+        return self._client(Producer, {"linger.ms": 5, "queue.buffering.max.messages": 10_000_000, **tuning, **fixed})
 
     def consumer(self, group: str, tuning: dict[str, Any]) -> Consumer:
         fixed = {"group.id": group, "enable.auto.commit": False, "enable.auto.offset.store": False}

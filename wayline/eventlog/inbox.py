@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 from wayline.core.claim import Trigger
 from wayline.eventlog.cluster import Cluster
 from wayline.eventlog.topics import TIMEOUT
-from wayline.eventlog.writer import discard
+from wayline.eventlog.writer import discard, send_now
 
 _log = logging.getLogger("wayline")
 _SENDER = {"message.timeout.ms": 30_000, "request.timeout.ms": 5000}
@@ -52,6 +52,9 @@ class Sender:
                 self._producer.produce(self._cluster.inbox(trigger.agent), body, trigger.task)
             except (KafkaException, BufferError) as error:
                 _log.debug("A trigger for %s was not sent: %s", trigger.agent, error)
+        # `serve` deals with a producer that has failed.
+        with suppress(KafkaException, SystemError):
+            send_now(self._producer)
 
     def serve(self) -> None:
         """Read delivery reports, which frees their memory, and replace the producer when it is of no more use."""

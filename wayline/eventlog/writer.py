@@ -96,6 +96,7 @@ class LogWriter:
                     pending += 1
         # Reports are read on this thread: on another, each would have to win the interpreter's lock by itself.
         started = called = time.monotonic()
+        send_now(producer)
         while pending and not failures:
             await asyncio.sleep(0.001 if time.monotonic() - started < 0.1 else 0.02)
             producer.poll(0)
@@ -112,6 +113,14 @@ class LogWriter:
             {part or 0: message.offset() or 0 for part, message in first.items()},
             {part or 0: mark_of(message) for part, message in last.items()},
         )
+
+
+def send_now(producer: Producer) -> None:
+    """End the producer's lingering, which is there so that a round goes out as one request for each partition.
+
+    Only a flush does that, and only while it lasts. This one holds up its thread for a millisecond at most.
+    """
+    producer.flush(0.001)
 
 
 def discard(producer: Producer) -> None:
