@@ -113,8 +113,10 @@ async def test_a_step_for_an_agent_that_nobody_runs_says_so_until_its_deadline(h
         if event["seq"] == 2 and (now := await client.get(task.id)).status == "running":
             assert now.where == "queued for critic: no live worker"
     assert (await client.get(task.id)).error.kind == "timeout"
-    late = await client.run(listen, None, delay=60, deadline=datetime(2020, 1, 1, tzinfo=UTC))
+    late = await client.run(ship, {"item": "tea"}, delay=2, deadline=datetime(2020, 1, 1, tzinfo=UTC))
     assert late.error.kind == "timeout"
+    await client.retry(late.id)
+    assert (await client.wait(late.id)).result == "tea"
 
 
 @pytest.mark.parametrize("id", ["a b", "100%", "é?#&+", "<img src=x>", "%2F", "batch", "a.b"])

@@ -183,7 +183,8 @@ def _create(task: Task, type: EventType, command: Submit | Fork, env: Env) -> Dr
 
 def _restart(draft: Draft, step: Step) -> None:
     if step.join:
-        wake_at = None if step.join.timeout is None else draft.now + step.join.timeout
+        # A deadline that had passed on arrival gave no time at all, and would fail every retry.
+        wake_at = draft.now + step.join.timeout if step.join.timeout else None
         draft.change(step, state="joining", wake_at=wake_at, note="")
     else:
         draft.requeue(step, attempt=1, deaths=0, trail=Trail(since=draft.event.seq), note="")
