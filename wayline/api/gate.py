@@ -1,9 +1,7 @@
 """Lets a request in or refuses it, before any route runs and before its body is read."""
 
-import ipaddress
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fastapi import FastAPI, Response
@@ -12,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wayline.api.access import PUBLIC, Rule, rule_of
 from wayline.api.keyring import Keyring
+from wayline.api.loopback import foreign
 from wayline.api.problems import explain, problem
 from wayline.core.errors import Forbidden, WaylineError, no_task
 from wayline.core.limits import check_id
@@ -20,7 +19,6 @@ from wayline.db.database import Database
 from wayline.db.keys import LOCAL, ROLES, Caller
 
 _ANYONE = Caller(LOCAL, ROLES)
-_MAKE_KEY = "Make a key with `wayline keys create`, and send it with each request."
 
 
 class _Door(NamedTuple):
@@ -46,7 +44,7 @@ class Gate:
             await self._app(scope, receive, send)
         elif self._keyring.open:
             scope["state"]["holder"], scope["state"]["caller"] = _ANYONE, LOCAL
-            await (_foreign(dict(scope["headers"])) or self._app)(scope, receive, send)
+            await (foreign(dict(scope["headers"])) or self._app)(scope, receive, send)
         else:
             await self._with_key(scope, receive, send)
 
@@ -128,13 +126,6 @@ def install(app: FastAPI, keyring: Keyring, db: Database) -> None:
     app.openapi = openapi  # type: ignore[method-assign]
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 class _Manual:
     access_rule = PUBLIC
 
@@ -153,25 +144,6 @@ def _authorize(holder: Caller, rule: Rule) -> None:
             f"This request reaches beyond the tasks of {', '.join(holder.agents)}, to which key {holder.name!r} is "
             "limited. Use a key without a limit."
         )
-
-
-def _foreign(headers: dict[bytes, bytes]) -> Response | None:
-    """With no keys, any web page could call the API through its visitor's browser, and a proxy could expose it."""
-    host, origin = headers.get(b"host", b""), headers.get(b"origin")
-    if not _names_loopback(host):
-        cause = "a Host other than localhost"
-    elif origin is not None and origin.lower() != b"http://" + host.lower():
-        cause = "a page from another Origin"
-    elif b"x-forwarded-for" in headers or b"forwarded" in headers:
-        cause = "a request through a proxy"
-    else:
-        return None
-    return problem(403, f"No API key is set up, so this API refuses {cause}. {_MAKE_KEY}")
-
-
-@lru_cache(maxsize=64)
-def _names_loopback(host: bytes) -> bool:
-    return is_loopback(re.sub(r":\d+$", "", host.decode("latin-1").lower()).strip("[]"))
 
 
 def _unknown_key() -> Response:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import uvicorn
 
 from wayline.api.app import create_app
-from wayline.api.gate import is_loopback
 from wayline.api.keyring import Keyring
+from wayline.api.loopback import is_loopback
 from wayline.api.service import Service
 from wayline.engine.engine import Engine
 from wayline.engine.watch import Watcher
