@@ -133,9 +133,10 @@ async def test_a_limited_key_learns_nothing_of_other_tasks_on_any_route(keyed, h
     assert (me["name"], me["roles"], me["agents"]) == ("team", list(keys.ROLES), ["ours"])
 
 
-async def test_a_limited_key_is_not_told_whose_lock_or_error_holds_its_task_up(keyed):
+async def test_a_limited_key_is_not_told_whose_lock_or_error_holds_its_task_up(keyed, http):
     operator = keyed.client(api_key=OWN_KEY)
-    team = keyed.client(api_key=await make_key(keyed, "waiter", ["submit", "read"], ["locking"]))
+    key = await make_key(keyed, "waiter", ["submit", "read"], ["locking"])
+    team = keyed.client(api_key=key)
 
     async def shown(client, id, text):
         task = await client.get(id)
@@ -147,6 +148,7 @@ async def test_a_limited_key_is_not_told_whose_lock_or_error_holds_its_task_up(k
     await until(lambda: shown(operator, waiting.id, "foreign-holder"))
     assert (await team.get(waiting.id)).where.endswith("lock 'door', held by another step")
     assert "foreign-holder" not in repr(await team.tasks())
+    assert "held by another step" in (await http.get("/ui/data/tasks", headers=bearer(key))).text
 
     db = Database(keyed.settings(), size=1)
     await db.open()

@@ -15,7 +15,6 @@ from wayline.api.wire import reply
 from wayline.core.errors import shorten
 from wayline.core.views import TaskView
 from wayline.db import glances, reads
-from wayline.engine import locks
 
 router = APIRouter()
 _PAGE = 50
@@ -67,7 +66,7 @@ async def tasks(
         which = reads.Filter(status, agent, since=since, agents=which.agents, ids=(search,))
         found += (await reads.newest(api.engine.db, which, 1))[0].tasks
     found.sort(key=lambda task: task.head.id != search)
-    waits = await locks.waits(api.engine, found)
+    waits = await api.waits(found)
     rows = [headline(api.view(task, now, waits)) for task in found]
     return reply({"now": now, "tasks": rows, "next": cursor_at(following)})
 
