@@ -4,6 +4,8 @@ import io
 import json
 import logging
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -70,3 +72,13 @@ def test_the_settings_take_any_case_and_name_the_choices():
     assert (settings.log_format, settings.log_level) == ("json", "debug")
     with pytest.raises(WaylineError, match=r"WAYLINE_LOG_FORMAT: .*'text' or 'json'"):
         load_settings(**stores, log_format="yaml")
+
+
+def test_the_urls_that_an_agent_calls_are_not_logged():
+    code = (
+        "import httpx, logging; from wayline.telemetry.logs import configure; configure('json', 'info');"
+        "transport = httpx.MockTransport(lambda request: httpx.Response(200));"
+        "httpx.Client(transport=transport).get('http://localhost/?key=hunter2'); logging.info('called')"
+    )
+    logged = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
+    assert "called" in logged and "hunter2" not in logged

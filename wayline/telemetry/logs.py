@@ -58,6 +58,9 @@ def configure(format: str | None, level: str) -> None:
     # One logs each change that it sees, and the other warns of each query that a shut-down cuts short.
     for chatty in ("watchfiles", "psycopg"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
+    # The model SDKs' HTTP clients log each request's URL, whose query may hold a key.
+    for client in ("httpx", "httpx2"):
+        logging.getLogger(client).setLevel(logging.WARNING)
 
 
 def _whereabouts() -> dict[str, str | int]:

@@ -53,7 +53,8 @@ class Circuit:
         if self._cause:
             if await breakers.trip(db, self._agent, self._cause, policy.first, policy.patience):
                 self.openings += 1
-                _log.warning("The breaker of %s is open, and its steps wait, after %r", self._agent, self._cause)
+                # The error's text may hold a payload or a credential.
+                _log.warning("The breaker of %s is open, and its steps wait. `wayline locks` says why.", self._agent)
             await registry.refresh()
             self._cause = ""
             self._streak.clear()
