@@ -15,7 +15,7 @@ meta = sa.Table(
     sa.Column("partitions", sa.Integer),
     sa.Column("key_ids", ARRAY(sa.Text), nullable=False, server_default="{}"),
     sa.Column("secret", sa.LargeBinary),
-    sa.Column("witness", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("witness", sa.BigInteger, nullable=False, server_default=sa.text("0")),
     comment="One row: the stored format, the encryption keys needed, and the identity of this database's log.",
 )
 
