@@ -60,7 +60,8 @@ class Node:
             self._log_start = log.tell()
             command = [sys.executable, "-P", HERE / "launch.py", *self.arguments]
             env = {**self.env, "CHAOS_SKEW": str(self.skew)}
-            self._child = subprocess.Popen(command, env=env, stdout=log, stderr=log)
+            # A session of its own gets an equal share of the CPU with each server, and no signal from the terminal.
+            self._child = subprocess.Popen(command, env=env, stdout=log, stderr=log, start_new_session=True)
 
 
 class Cluster:
