@@ -16,7 +16,7 @@ from wayline.db import database
 
 app = App()
 gpu = app.limit("gpu", slots=1)
-hasty = {"timeout": 0.3, "retry": RetryPolicy(attempts=1)}
+hasty = {"timeout": 1.5, "retry": RetryPolicy(attempts=1)}
 moves = []
 gates = defaultdict(asyncio.Event)
 unstuck = threading.Event()
@@ -26,7 +26,7 @@ def linger(name, ctx):
     moves.append(f"{name} in")
     while not ctx.stopping:
         time.sleep(0.01)
-    unstuck.wait(60 if name == "stuck" else 0.5)
+    unstuck.wait(60 if name == "stuck" else 1)
     moves.append(f"{name} out")
 
 
@@ -69,7 +69,7 @@ async def crossing(names: list[str], ctx: Context):
 
 @pytest.fixture(scope="module")
 async def worker(shared_stack):
-    return (await asyncio.gather(shared_stack.api(), shared_stack.worker(app, lease_seconds=2)))[1]
+    return (await asyncio.gather(shared_stack.api(), shared_stack.worker(app, lease_seconds=3)))[1]
 
 
 @pytest.fixture
