@@ -162,10 +162,14 @@ async def test_a_large_value_is_cut_and_a_long_task_is_drawn_in_part(page, clien
     await expect(page.locator(".graph .node .name")).to_have_text(["client", "spread", "echo"])
 
 
-async def test_a_refused_message_keeps_its_form_on_a_phone(page, client):
+async def test_a_budget_is_set_and_a_message_mended_and_sent_on_a_phone(page, client):
     await page.set_viewport_size({"width": 375, "height": 700})
-    await client.run("listener", None, id="listening")
+    await client.run("listener", None, id="listening", budget={"tokens": 5})
     await page.goto("/ui/tasks/listening")
+    await press(page, "Set budget")
+    await page.get_by_label("Tokens").fill("9000")
+    await press(page, "Set")
+    await expect(page.locator(".facts").first).to_contain_text("0 of 9,000")
     await press(page, "Send message")
     await page.get_by_role("textbox", name="Message").fill("hello")
     await press(page, "Send")
@@ -176,7 +180,7 @@ async def test_a_refused_message_keeps_its_form_on_a_phone(page, client):
     assert await page.evaluate("document.documentElement.scrollWidth") == 375
 
 
-async def test_the_fleet_its_locks_and_its_routes(page, client):
+async def test_the_fleet_its_locks_and_its_routes(page, client, shared_stack):
     await client.submit("locker", ["north", "south"])
     await client.submit("locker", ["south", "north"])
     await page.goto("/ui/locks")
@@ -188,6 +192,7 @@ async def test_the_fleet_its_locks_and_its_routes(page, client):
     await expect(page.locator(".node", has_text="locker")).to_be_visible()
     await expect(page.locator("tr", has_text="locker").first).to_contain_text("healthy")
 
+    await shared_stack.worker(app, ["echo_v2"])
     await client.apply_routes("routes:\n  echo: {shadow: echo_v2}")
 
     async def compared():

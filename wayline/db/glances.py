@@ -1,4 +1,4 @@
-"""What the dashboard reads. Each statement stops after a fixed number of rows, however many tasks are stored."""
+"""What the dashboard reads. No statement takes longer for there being more completed tasks."""
 
 from itertools import groupby
 
@@ -20,17 +20,15 @@ _ASKING = f"""
     ) AS owner FROM {{schema}}.steps WHERE state = 'asking' ORDER BY ready_at, key OFFSET 0
 """
 _QUESTIONS = f"SELECT * FROM ({_ASKING}) asking WHERE owner IS NOT NULL OFFSET $3::int8 LIMIT $4::int8"
-_COUNTS = " UNION ALL ".join(
-    f"SELECT '{name}', count(*) FROM (SELECT FROM {rows} LIMIT {MOST_COUNTED}) counted"
-    for name, rows in {
-        "questions": f"({_ASKING}) asking WHERE owner IS NOT NULL",
-        **{
-            status: f"{{schema}}.tasks WHERE status = '{status}' AND {_ALLOWED} ORDER BY created_at DESC"
-            for status in ("running", "waiting", "failed")
-        },
-    }.items()
-)
-# The newest code point ends the range of the ids that start with the text.
+_COUNTS = f"""
+    SELECT (SELECT count(*) FROM (SELECT FROM ({_ASKING}) asking WHERE owner IS NOT NULL LIMIT {MOST_COUNTED}) asked), (
+        SELECT count(*) FROM (
+            SELECT FROM {{schema}}.tasks WHERE status = 'failed' AND {_ALLOWED}
+            ORDER BY created_at DESC LIMIT {MOST_COUNTED}
+        ) failed
+    )
+"""
+# The last code point ends the range of the ids that start with the text.
 _MATCHING = """
     (SELECT id FROM {schema}.tasks WHERE id >= $1::text AND id < $1::text || chr(1114111) ORDER BY id LIMIT $2::int8)
     UNION (SELECT id FROM {schema}.tasks WHERE trace_id = lower($1::text) LIMIT $2::int8)
@@ -54,8 +52,9 @@ _RECENT = f"""
 
 
 async def counts(db: Database, agents: Agents) -> dict[str, int]:
-    """How many questions are open, and how many tasks are running, waiting and failed, each up to `MOST_COUNTED`."""
-    return dict(await db.fetch(_COUNTS, agents is None, Texts(agents or ())))
+    """How many questions are open, and how many tasks have failed, each up to `MOST_COUNTED`."""
+    [(asked, failed)] = await db.fetch(_COUNTS, agents is None, Texts(agents or ()))
+    return {"questions": asked, "failed": failed}
 
 
 async def questions(db: Database, agents: Agents, skip: int, limit: int) -> list[tuple[str, str, Step]]:

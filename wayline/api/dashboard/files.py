@@ -2,8 +2,9 @@
 
 from functools import cache
 from pathlib import Path
+from string import Template
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import RedirectResponse
 
 from wayline.api.access import public
@@ -19,7 +20,6 @@ _HEADERS = {
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",
 }
 
 
@@ -29,33 +29,33 @@ async def home() -> Response:
     return RedirectResponse("/ui")
 
 
-@router.get("/ui/static/{name:path}")
+@router.get("/ui/static/{version}/{name:path}")
 @public
-async def static_file(request: Request, name: str) -> Response:
-    return _file(request, name)
+async def static_file(version: str, name: str) -> Response:
+    if name not in _files():
+        raise HTTPException(404)
+    # During an upgrade, a page of one version may ask an API of the other.
+    caching = "max-age=31536000, immutable" if version == _version() else "no-store"
+    return Response(_files()[name], 200, {**_HEADERS, "Cache-Control": caching}, _TYPES[Path(name).suffix])
 
 
 @router.get("/ui")
 @router.get("/ui/{view:path}")
 @public
-async def page(request: Request) -> Response:
-    """Every view is the same page, which reads its own address."""
-    return _file(request, "index.html")
-
-
-def _file(request: Request, name: str) -> Response:
-    if name not in _files():
-        raise HTTPException(404)
-    body, media_type, tag = _files()[name]
-    if request.headers.get("if-none-match") == tag:
-        return Response(None, 304, {**_HEADERS, "ETag": tag})
-    return Response(body, 200, {**_HEADERS, "ETag": tag}, media_type)
+async def page() -> Response:
+    """Every view is the same page, which reads its own address. It names all modules, so that they load at once."""
+    static = f"/ui/static/{_version()}"
+    modules = "".join(f'<link rel="modulepreload" href="{static}/{name}">' for name in _files() if name.endswith(".js"))
+    html = Template(_files()["index.html"].decode()).substitute(static=static, modules=modules)
+    return Response(html, 200, {**_HEADERS, "Cache-Control": "no-cache"}, _TYPES[".html"])
 
 
 @cache
-def _files() -> dict[str, tuple[bytes, str, str]]:
-    bodies = {path: path.read_bytes() for path in _STATIC.rglob("*") if path.suffix in _TYPES}
-    return {
-        path.relative_to(_STATIC).as_posix(): (body, _TYPES[path.suffix], f'"{digest(body)}"')
-        for path, body in bodies.items()
-    }
+def _files() -> dict[str, bytes]:
+    paths = sorted(path for path in _STATIC.rglob("*") if path.suffix in _TYPES)
+    return {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in paths}
+
+
+@cache
+def _version() -> str:
+    return digest(b"".join(_files().values()))[:12]

@@ -40,10 +40,10 @@ export function address(path, query = {}) {
 export const get = async (path, query) => (await request(address(path, query))).json();
 
 /** Each field is JSON text already, so that a number goes out as it was typed. */
-export async function post(path, fields = {}) {
+export async function post(path, fields = {}, method = "POST") {
   const pairs = Object.entries(fields).filter(([, text]) => text != null);
   const body = `{${pairs.map(([name, text]) => `"${name}":${text}`).join(",")}}`;
-  return (await request(path, { method: "POST", body, headers: { "Content-Type": "application/json" } })).json();
+  return (await request(path, { method, body, headers: { "Content-Type": "application/json" } })).json();
 }
 
 /** A link cannot send the key, so the file is fetched first. */

@@ -40,8 +40,8 @@ function control(name, schema, root, required, depth) {
   const preset = schema.default == null ? undefined : stringify(schema.default);
   const hint = [schema.description, !required && (preset ? `Default: ${preset}` : "Optional")].filter(Boolean).join(" · ");
   const options = schema.enum ?? ("const" in schema ? [schema.const] : null);
-  if (options) return choice(name, options.map((option) => [label(option), stringify(option)]), required, hint);
-  if (schema.type === "boolean") return choice(name, [["Yes", "true"], ["No", "false"]], required, hint);
+  if (options) return choice(name, options.map((option) => [label(option), stringify(option)]), required, preset, hint);
+  if (schema.type === "boolean") return choice(name, [["Yes", "true"], ["No", "false"]], required, preset, hint);
   if (schema.type === "string") {
     const area = h("textarea", { rows: depth ? 1 : 3, "aria-label": name });
     return { node: labelled(name, area, hint), read: () => (area.value || required ? JSON.stringify(area.value) : undefined) };
@@ -61,9 +61,9 @@ function control(name, schema, root, required, depth) {
   return jsonField(name, start, [kinds ? `JSON: ${kinds.join(" or ")}` : "JSON", hint].filter(Boolean).join(" · "));
 }
 
-function choice(name, options, required, hint) {
+function choice(name, options, required, preset, hint) {
   const group = `choice-${groups++}`;
-  const radios = options.map(([text, value]) => h("label", h("input", { type: "radio", name: group, value, required }), text));
+  const radios = options.map(([text, value]) => h("label", h("input", { type: "radio", name: group, value, required, checked: value === preset }), text));
   const node = h("fieldset.field", h("legend", name), h(".choices", radios), hint && h("small", hint));
   return { node, read: () => node.querySelector(":checked")?.value };
 }

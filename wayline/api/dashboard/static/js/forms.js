@@ -4,7 +4,8 @@ import { may, post, taskPath } from "./api.js";
 import { h } from "./dom.js";
 import { schemaField } from "./fields.js";
 import { plural } from "./format.js";
-import { toast, value } from "./parts.js";
+import { parse, stringify } from "./json.js";
+import { section, toast, value } from "./parts.js";
 
 export function form(label, body, send, ...otherButtons) {
   const refusal = h("p.refusal", { role: "alert" });
@@ -40,8 +41,15 @@ export function question(task, asked, answered) {
     answered();
   }
   return h(".question",
-    asked.question && value(asked.question),
+    asked.question && wording(asked.question),
     may("answer") ? form("Send answer", field.node, send) : h("p.muted", "To answer, use a key with the role answer."));
+}
+
+/** A question that is a small object reads better as headed passages than as JSON. */
+function wording(shown) {
+  const members = shown.json[0] === "{" && !shown.whole ? Object.entries(parse(shown.json)) : [];
+  if (!members.length || members.length > 12) return value(shown);
+  return h(".fields", members.map(([name, member]) => section(name, value({ json: stringify(member) }))));
 }
 
 /** Keep one node for each item. A node that stays is not touched, so that what was typed into it stays too. */

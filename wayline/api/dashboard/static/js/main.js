@@ -5,10 +5,19 @@ import { h, paint } from "./dom.js";
 import { labelled } from "./fields.js";
 import { count } from "./format.js";
 import { form } from "./forms.js";
-import { button, empty } from "./parts.js";
+import failures from "./pages/failures.js";
+import fleet from "./pages/fleet.js";
+import inbox from "./pages/inbox.js";
+import locks from "./pages/locks.js";
+import routes from "./pages/routes.js";
+import submit from "./pages/submit.js";
+import task from "./pages/task.js";
+import tasks from "./pages/tasks.js";
+import { advice, button, empty } from "./parts.js";
 import { View, go } from "./view.js";
 
 const PAGES = { tasks: "Tasks", inbox: "Inbox", failures: "Failures", fleet: "Fleet", locks: "Locks", routes: "Routes" };
+const VIEWS = { tasks, inbox, failures, fleet, locks, routes, submit };
 const FLEET_WIDE = ["fleet", "locks", "routes"];
 const [main, nav, search, tools, trouble] = ["main", "nav", "[role=search]", ".tools", "#trouble"].map((css) => document.querySelector(css));
 let view, counts;
@@ -21,25 +30,26 @@ async function show() {
   main.ariaBusy = "true";
   let content;
   try {
-    if (!Object.hasOwn(PAGES, name) && name !== "submit") throw new Error("There is no page at this address. Choose one above.");
-    const loading = import(`./pages/${name === "tasks" && id ? "task" : name}.js`);
     session.caller ??= await get("/me");
     frame(name);
+    if (!Object.hasOwn(VIEWS, name)) throw new Error("There is no page at this address. Choose one above.");
     document.title = `${id ? decodeURIComponent(id) : (PAGES[name] ?? "New task")} · Wayline`;
     const recount = async () => ((counts = await get("/ui/data/counts")), current === view && frame(name));
-    if (may("read")) current.poll(recount, () => 3).catch(current.report);
-    content = await (await loading).default(current, id && decodeURIComponent(id));
+    content = await (name === "tasks" && id ? task(current, decodeURIComponent(id)) : VIEWS[name](current));
+    current.poll(recount, () => 3).catch(current.report);
   } catch (error) {
     current.leave();
-    content = error.status === 401 ? signIn(error) : h(".card", empty(error.status === 404 ? "Not found" : "This page cannot be shown", error.message, h("br"), button("Try again", show)));
+    content = error.status === 401 ? signIn(error) : h(".card", empty(error.status === 404 ? "Not found" : "This page cannot be shown", advice(error.message), h("br"), button("Try again", show)));
   }
   if (current !== view) return;
+  // A filter draws its page anew, and must keep the keyboard.
+  const filter = document.activeElement.closest("select[name]")?.name;
   main.replaceChildren(content);
   search.elements.search.value = current.query.search ?? "";
   main.ariaBusy = null;
   trouble.hidden = true;
   scrollTo(0, 0);
-  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+  (main.querySelector(`[autofocus], select[name="${filter}"]`) ?? main).focus({ preventScroll: true });
 }
 
 function report(error) {
@@ -74,7 +84,7 @@ function signIn(error) {
   return h(".card.narrow.padded",
     h("h1", "Sign in"),
     h("p.muted", "This API needs a key. Make one with ", h("code", "wayline keys create"), "."),
-    refused && h("p.refusal", { role: "alert" }, error.message),
+    refused && h("p.refusal", { role: "alert" }, advice(error.message)),
     form("Sign in", labelled("API key", input, "It is kept until this tab closes."), () => useKey(input.value.trim())));
 }
 

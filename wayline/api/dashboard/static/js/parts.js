@@ -7,11 +7,12 @@ import { pieces } from "./json.js";
 
 export const taskHref = (id, step) => `/ui${taskPath(id)}${step ? `?step=${step}` : ""}`;
 export const taskLink = (id, step) => h("a.id", { href: taskHref(id, step), title: id }, id);
+export const advice = (message) => message.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 export const badge = (state, text = state) => h("span.badge", { class: state }, text);
 export const when = (time) => h("time", { title: moment(time) }, ago(time));
 export const heading = (title, note, ...tools) => h("header.heading", h("", h("h1", title), h("p.muted", note)), h(".row", tools));
 export const card = (title, note, ...body) => h("section.card", h("header", h("h2", title), h("span.muted", note)), body);
-export const empty = (title, ...advice) => h(".empty", h("h2", title), h("p", advice));
+export const empty = (title, ...next) => h(".empty", h("h2", title), h("p", next));
 export const section = (title, ...body) => h("section.part", { key: title }, h("h3", title), body);
 export const facts = (pairs) => h("dl.facts", pairs.filter(Boolean).map(([name, fact]) => h("", h("dt", name), h("dd", fact))));
 export const meter = (share, kind) => h("span.meter", { class: kind }, h("i", { css: { width: `${Math.min(share, 1) * 100}%` } }));

@@ -2,11 +2,12 @@
 
 import { address, get } from "../api.js";
 import { h, paint } from "../dom.js";
-import { count, duration, epoch, figure, percent, plural } from "../format.js";
+import { count, duration, epoch, percent, plural } from "../format.js";
 import { graph } from "../graph.js";
 import { badge, card, empty, heading, meter, table, when } from "../parts.js";
 
-const RATE_SECONDS = 60;
+const [RATE_SECONDS, BACKED_UP_SECONDS] = [60, 10];
+const WORST_FIRST = ["failed", "waiting", "completed", "cancelled"];
 
 export default async function (view) {
   const [root, readings] = [h(".page"), new Map()];
@@ -14,12 +15,13 @@ export default async function (view) {
 
   function draw() {
     const seen = new Map(sample.traffic.nodes.map((node) => [node.id, node]));
-    const rows = agents.map((agent) => ({ ...agent, seen: seen.get(agent.name), rate: rate(agent.name, workers, readings), health: health(agent, breakers) }));
+    const rows = agents.map((agent) => ({ ...agent, seen: seen.get(agent.name), rate: rate(agent.name, workers, readings), health: health(agent, seen.get(agent.name), breakers) }));
+    rows.sort((a, b) => WORST_FIRST.indexOf(a.health[0]) - WORST_FIRST.indexOf(b.health[0]) || !a.seen - !b.seen);
     const describe = (node) => {
       const row = rows.find(({ name }) => name === node.id);
       if (!row) return { state: node.open ? "waiting" : null, note: node.open ? `${count(node.open)} waiting` : null };
       const [state, trouble] = row.health;
-      return { state, note: state === "completed" ? `${figure(row.rate)}/min · ${duration(node.p50)}` : trouble };
+      return { state, note: state === "completed" ? `${count(row.rate)}/min · ${duration(node.p50)}` : trouble };
     };
     paint(root,
       heading("Fleet", `${plural(agents.length, "agent")} on ${plural(workers.length, "live worker")}.`, h("span.live", "Live")),
@@ -35,7 +37,7 @@ export default async function (view) {
     for (const worker of workers) {
       const kept = readings.get(worker.id) ?? [{ seen_at: worker.started_at, agents: {} }];
       kept.push(worker);
-      while (epoch(worker.seen_at) - epoch(kept[1].seen_at) >= RATE_SECONDS / 6 && (!kept[0].id || epoch(worker.seen_at) - epoch(kept[1].seen_at) >= RATE_SECONDS)) kept.shift();
+      while (epoch(worker.seen_at) - epoch(kept[1].seen_at) >= (kept[0].id ? RATE_SECONDS : 5)) kept.shift();
       readings.set(worker.id, kept);
     }
     draw();
@@ -46,28 +48,30 @@ export default async function (view) {
 /** Steps started a minute, from the workers' own counters: since each started, until this page has seen them move. */
 function rate(agent, workers, readings) {
   const claimed = (reading) => (Object.hasOwn(reading.agents, agent) ? reading.agents[agent].claimed : 0);
-  return workers.reduce((sum, worker) => {
+  const total = workers.reduce((sum, worker) => {
     const [first] = readings.get(worker.id);
     return sum + (60 * (claimed(worker) - claimed(first))) / Math.max(epoch(worker.seen_at) - epoch(first.seen_at), 1);
   }, 0);
+  return total.toFixed(total < 10 ? 1 : 0);
 }
 
-function health(agent, breakers) {
+function health(agent, seen, breakers) {
   const breaker = breakers.find((each) => each.agent === agent.name);
   if (breaker) return ["failed", `breaker ${breaker.state}`, breaker.cause];
   if (!agent.workers.length) return [agent.queued ? "failed" : "cancelled", "no live worker"];
-  return agent.oldest_queued_seconds > 10 ? ["waiting", "backed up"] : ["completed", "healthy"];
+  if (seen?.errors > seen?.attempts / 2) return ["failed", "mostly failing"];
+  return agent.oldest_queued_seconds > BACKED_UP_SECONDS ? ["waiting", "backed up"] : ["completed", "healthy"];
 }
 
 function agentTable(rows) {
   return table([
     ["Agent", "", (row) => h("a", { href: address("/ui/submit", { agent: row.name }), title: row.description }, row.name)],
     ["State", "", ({ health: [state, text, cause] }) => [badge(state, text), cause && h("small.because", { title: cause }, cause)]],
-    ["Workers", "number", (row) => row.workers.length],
-    ["Running", "number", (row) => [`${count(row.running)} / ${count(row.concurrency)} `, meter(row.running / (row.concurrency || 1), "running")]],
+    ["Workers", "number wide", (row) => row.workers.length],
+    ["Running", "number wide", (row) => [`${count(row.running)} / ${count(row.concurrency)} `, meter(row.running / (row.concurrency || 1), "running")]],
     ["Queued", "number", (row) => [count(row.queued), row.queued > 0 && h("span.muted", ` · ${duration(row.oldest_queued_seconds)}`)]],
     ["Lag", "number", (row) => (row.lag == null ? "–" : count(row.lag))],
-    ["Steps/min", "number", (row) => figure(row.rate)],
+    ["Steps/min", "number", (row) => count(row.rate)],
     ["Run p50", "number", (row) => duration(row.seen?.p50)],
     ["Run p95", "number", (row) => duration(row.seen?.p95)],
     ["Queue p95", "number", (row) => duration(row.seen?.queued_p95)],
@@ -84,6 +88,6 @@ function workerTable(workers) {
     ["Claimed", "number", sum("claimed")],
     ["Rescued", "number", sum("rescued")],
     ["Started", "number", (worker) => when(worker.started_at)],
-    ["Seen", "number", (worker) => when(worker.seen_at)],
+    ["Seen", "number wide", (worker) => when(worker.seen_at)],
   ], workers);
 }

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { h, paint } from "../dom.js";
 import { count, duration, figure, percent, plural } from "../format.js";
-import { badge, card, empty, heading, meter, section, table, taskLink, value, when } from "../parts.js";
+import { advice, badge, card, empty, heading, meter, section, table, taskLink, value, when } from "../parts.js";
 
 export default async function (view) {
   const root = h(".page");
@@ -26,7 +26,7 @@ function routeCard(route, comparisons) {
       ["Share", "share", (target) => [meter(target.share, "running"), " ", percent(target.share)]],
       ["Workers", "number", (target) => target.workers || badge("failed", "no live worker")],
     ], route.to),
-    route.warnings.map((warning) => h("p.warning", warning)),
+    route.warnings.map((warning) => h("p.warning", advice(warning))),
     comparisons.map(comparison));
 }
 

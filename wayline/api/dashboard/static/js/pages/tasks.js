@@ -32,7 +32,7 @@ export default async function (view) {
   }
 
   function filters() {
-    const select = (name, title, options) => h("select", { "aria-label": title, onchange: (event) => go(view.href({ [name]: event.target.value, cursor: "" })) },
+    const select = (name, title, options) => h("select", { name, "aria-label": title, onchange: (event) => go(view.href({ [name]: event.target.value, cursor: "" })) },
       options.map(([value, text]) => h("option", { value, selected: value === (query[name] ?? "") }, text)));
     const tab = (status) => h("a", { href: view.href({ status, cursor: "" }), "aria-current": status === (query.status ?? "") && "true" }, status || "all");
     const names = new Set([...agents.map((agent) => agent.name), query.agent].filter(Boolean));

@@ -2,7 +2,7 @@
 
 import { address, download, may, post, taskPath } from "../api.js";
 import { h } from "../dom.js";
-import { jsonField } from "../fields.js";
+import { jsonField, schemaField } from "../fields.js";
 import { count, duration, figure, took, unfinished } from "../format.js";
 import { confirmCancel, dialog, freshId } from "../forms.js";
 import { badge, button, facts, taskLink, toast, when } from "../parts.js";
@@ -12,7 +12,7 @@ export function header(task, path, changed) {
   const outOf = (spent, limit) => (limit == null ? spent : `${spent} of ${count(limit)}`);
   return [
     h("header.heading",
-      h(".stack.tight", h(".row", badge(task.status), h("span.id.whole", task.id)), h("h1.where", task.where)),
+      h(".stack.tight", h(".row", badge(task.status), h("span.id.whole", task.id)), sentence(task.where)),
       h(".row", actions(task, changed), button("Download events", () => download(`${path}/events`, `${task.id}.jsonl`)))),
     facts([
       ["Agent", h("a", { href: address("/ui/tasks", { agent: task.agent }) }, task.agent)],
@@ -30,13 +30,27 @@ export function header(task, path, changed) {
   ];
 }
 
+/** What follows the colon is an agent's own words, which may run to lines. */
+function sentence(where) {
+  const [place, words] = where.split(/(?<=:)(.*)/s);
+  return h("h1.where", place, words && h("span", { class: words.length > 70 && "long" }, words));
+}
+
 function actions(task, changed) {
   const failed = task.status === "failed";
+  const changeable = (failed || unfinished(task)) && may("operate");
   return [
     failed && may("operate") && button("Retry", () => post(`${taskPath(task.id)}/retry`).then(changed), "primary"),
     unfinished(task) && may("answer") && button("Send message", () => sendMessage(task.id, changed)),
-    (failed || unfinished(task)) && may("operate") && button("Cancel", () => confirmCancel([task.id], changed), "danger"),
+    changeable && task.budget && button("Set budget", () => setBudget(task.id, changed)),
+    changeable && button("Cancel", () => confirmCancel([task.id], changed), "danger"),
   ];
+}
+
+function setBudget(id, changed) {
+  const [tokens, cost] = [["Tokens", "integer"], ["Cost", "number"]].map(([name, type]) => schemaField(name, JSON.stringify({ anyOf: [{ type }, { type: "null" }] })));
+  const body = [h("p.muted", "These replace the task's budget. A limit that you leave empty is lifted."), tokens.node, cost.node];
+  dialog("Set the budget", "Set", body, async () => changed(await post(`${taskPath(id)}/budget`, { tokens: tokens.read(), cost: cost.read() }, "PUT")));
 }
 
 function sendMessage(id, changed) {

@@ -3,33 +3,35 @@
 import { now } from "../api.js";
 import { h, paint } from "../dom.js";
 import { count, duration, epoch, unfinished } from "../format.js";
+import { busySpans, timeScale } from "./scale.js";
 
-const [ROW, IN_SIGHT, SPARE] = [28, 14, 6];
-const LEGEND = [["queued", "Queued"], ["running", "Running"], ["settled", "Done"], ["failed", "Failed"], ["waiting", "Waiting"]];
+const [ROW, IN_SIGHT, SPARE] = [28, 16, 6];
+const LEGEND = [["queued", "Queued"], ["running", "Running"], ["settled", "Done"], ["failed", "Failed"], ["waiting", "Waiting"], ["fold", "Not to scale"]];
 
 export function waterfall(choose, signal) {
   const [axis, sheet] = [h(".axis"), h(".sheet")];
   const port = h(".port", { tabindex: 0, role: "listbox", "aria-label": "Steps", css: { "max-height": `${ROW * (IN_SIGHT + 0.5)}px` } }, sheet);
   const legend = h(".legend", LEGEND.map(([kind, text]) => h("span", h("i.bar", { class: kind }), text)));
-  let task, chosen, cursor;
+  let task, chosen, cursor, busy;
 
   function draw() {
     const end = Math.max((unfinished(task) ? now() : epoch(task.updated_at)) - task.started, 0.001);
-    const scale = timeScale(end);
+    const scale = timeScale(busy, end);
     const first = Math.max(Math.floor(port.scrollTop / ROW) - SPARE, 0);
     const at = cursor == null ? null : cursor - task.started + 1e-4;
     sheet.style.height = `${task.rows.length * ROW}px`;
     port.setAttribute("aria-activedescendant", `step-${chosen}`);
     paint(axis, h("span", "Step"), h(".track", scale.ticks.map(([place, text]) => h("span", { css: { left: `${place}%` } }, text))), h("span.number", "Took"));
+    legend.lastChild.hidden = !scale.folds.length;
     paint(sheet, task.rows.slice(first, first + IN_SIGHT + 2 * SPARE).map((row, index) => line(row, first + index, end, scale, at)));
   }
 
   function line(row, index, end, scale, at) {
     const spans = segments(row, end);
-    const bar = ([kind, from, to]) => h("i.bar", {
-      class: kind, title: `${kind} for ${duration(to - from)}`,
-      css: { left: `${scale.place(from)}%`, width: `${scale.place(to) - scale.place(from)}%` },
-    });
+    const across = (from, to) => ({ left: `${scale.place(from)}%`, width: `${scale.place(to) - scale.place(from)}%` });
+    const bar = ([kind, from, to]) => h("i.bar", { class: kind, title: `${kind}: ${duration(to - from)}`, css: across(from, to) });
+    const fold = ([from, to]) => h("b.fold", { title: `${duration(to - from)} of waiting, not to scale`, css: across(from, to) });
+    const lines = [scale.ticks.map(([place]) => h("b", { css: { left: `${place}%` } })), scale.folds.map(fold)];
     const props = {
       id: `step-${row.step}`, role: "option", "aria-selected": String(row.step === chosen), "aria-posinset": index + 1, "aria-setsize": task.rows.length,
       "aria-label": `Step ${row.step}, ${row.name}, ${row.state}`, class: at != null && row.opened > at && "later",
@@ -37,7 +39,7 @@ export function waterfall(choose, signal) {
     };
     return h(".line", props,
       h("span.label", h("i.dot", { class: row.state }), h("span", row.name), h("small", row.step), row.runs.length > 1 && h("small.tag", `×${count(row.runs.length)}`)),
-      h(".track", scale.ticks.map(([place]) => h("b", { css: { left: `${place}%` } })), spans.map(bar), at != null && h("b.cursor", { css: { left: `${scale.place(at)}%` } })),
+      h(".track", lines, spans.map(bar), at != null && h("b.cursor", { css: { left: `${scale.place(at)}%` } })),
       h("span.number", duration((spans.at(-1)?.[2] ?? row.opened) - row.opened)));
   }
 
@@ -55,7 +57,13 @@ export function waterfall(choose, signal) {
     choose(task.rows[Math.min(Math.max(index, 0), task.rows.length - 1)].step);
   };
   const node = h("section.card.waterfall", h("header", h("h2", "Steps"), legend), axis, port);
-  return { node, reveal, draw: (...given) => (([task, chosen, cursor] = given), draw()) };
+  function show(current, step, time) {
+    if (current !== task) busy = busySpans(current.rows);
+    [task, chosen, cursor] = [current, step, time];
+    draw();
+  }
+
+  return { node, reveal, show };
 }
 
 /** A step's life as [kind, from, to]. */
@@ -74,12 +82,4 @@ function segments(row, end) {
     spans.push(["delayed", reached, ready], ["queued", ready, last]);
   }
   return spans.filter(([kind, from, to]) => to > from || !["delayed", "queued"].includes(kind));
-}
-
-function timeScale(end) {
-  const steps = [0.001, 0.01, 0.1].flatMap((unit) => [unit, 2 * unit, 5 * unit]).concat(1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200);
-  const step = steps.find((size) => end / size <= 5) ?? 86_400 * Math.ceil(end / 432_000);
-  const place = (seconds) => Math.min(Math.max(seconds / end, 0), 1) * 100;
-  const ticks = Array.from({ length: Math.floor((0.92 * end) / step) + 1 }, (_, index) => [place(index * step), index ? duration(index * step) : "0"]);
-  return { place, ticks };
 }
