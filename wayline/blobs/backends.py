@@ -65,7 +65,7 @@ class Bucket:
         try:
             from obstore.store import S3Store
         except ImportError:
-            raise WaylineError("Blobs in S3 need the obstore package. Run `pip install 'wayline[s3]'`.") from None
+            raise WaylineError("Blobs in S3 need the obstore package. Install Wayline with its `s3` extra.") from None
         self.url = f"s3://{bucket}/{prefix}".rstrip("/")
         with self._translated():
             # By default a whole download must end within 30 s. As `client_options`, this would hide AWS_ALLOW_HTTP.

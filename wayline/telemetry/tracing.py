@@ -45,7 +45,7 @@ def _wanted() -> bool:
     elif _option("PROTOCOL") not in ("", "http/protobuf"):
         cause = "Set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and the endpoint to the receiver's HTTP port"
     elif not _installed():
-        cause = "Install OpenTelemetry's SDK and exporter with `pip install 'wayline[otel]'`"
+        cause = "Install Wayline with its `otel` extra"
     else:
         return True
     _log.warning("An OTLP endpoint is set, but no traces will be sent. %s.", cause)
