@@ -3,11 +3,13 @@
 import asyncio
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.monitoring.app import app
 from tests.monitoring.programs import APP
-from tests.stack import until
+from tests.servers import local_servers
+from tests.stack import Stack, until
 from wayline import Unavailable
 from wayline.agents.worker import Worker
 from wayline.agents.worker.monitor import Monitored
@@ -89,3 +91,28 @@ async def test_a_store_that_does_not_answer_leaves_out_its_gauges(stack, monkeyp
 
     refused = await stack.command("worker", APP, "--metrics-port", api.url.rpartition(":")[2])
     assert refused.returncode == 1 and refused.stderr.endswith("choose another with --metrics-port.\n")
+
+
+@pytest.mark.slow
+async def test_scrapes_go_on_through_an_outage_of_each_store(tmp_path):
+    with local_servers() as servers:
+        async with Stack(servers, tmp_path) as stack:
+            client = await stack.start(app)
+            await client.run("writer", "first")
+            await reports(stack.url, 0, "agent_consumer_lag")
+            await asyncio.to_thread(servers.postgres.kill)
+            await reports(stack.url, 0, "wayline_store_up", store="postgres")
+            assert (await scrape(stack.url))("agent_consumer_lag") == 0
+            await asyncio.to_thread(servers.postgres.start)
+            await client.run("writer", "between")
+
+            await asyncio.to_thread(servers.brokers[0].kill)
+            await reports(stack.url, 0, "wayline_store_up", store="kafka")
+            await client.submit("writer", "during")
+
+            async def behind():
+                return (await scrape(stack.url))("wayline_outbox_age_seconds")
+
+            await until(behind)
+            await asyncio.to_thread(servers.brokers[0].start)
+            await reports(stack.url, 2, "wayline_store_up")
