@@ -21,7 +21,8 @@ OPEN_TASKS = 5000
 STUCK_SECONDS = 120
 """With no fault under way, this long with no task ending means that the rest never will."""
 ALARMS = re.compile(
-    r"^(  \| )?Traceback|^\S+ \S+ (ERROR|CRITICAL) .*|has lost events|events that the database lacks", re.M
+    r"^(  \| )?Traceback.*\n( .*\n)*.*|^\S+ \S+ (ERROR|CRITICAL) .*|has lost events|events that the database lacks",
+    re.M,
 )
 
 
@@ -140,5 +141,5 @@ class Run:
             "  " + ", ".join(f"{count:,} {name}" for name, count in checker.counts.items()),
         ]
         for rule, found in checker.findings.items():
-            lines += [f"  {rule}: {len(found):,}", *(f"    {task} {what:.1000}" for task, what in found[:5])]
+            lines += [f"  {rule}: {len(found):,}", *(f"    {task} {what:.3000}" for task, what in found[:5])]
         return "\n".join(lines)
