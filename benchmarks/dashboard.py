@@ -60,7 +60,7 @@ async def time_pages(stack, loads=7):
         "tasks": "tasks",
         "tasks by status": "tasks?status=failed",
         "tasks by agent and time": "tasks?agent=trouble&last=3600",
-        "search": f"tasks?search={long.id[:4]}",
+        "search": f"tasks?search={(plain or long.id)[:6]}",
         "one task": f"tasks/{plain or long.id}",
         **{name: name for name in ("submit", "inbox", "failures", "fleet", "locks", "routes")},
         f"a task of {STEPS:,} steps": f"tasks/{long.id}",

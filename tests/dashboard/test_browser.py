@@ -147,10 +147,11 @@ async def test_markup_stays_text(page, client):
 
 
 async def test_a_large_value_is_cut_and_a_long_task_is_drawn_in_part(page, client):
-    large = ["é" * 5_000_000]
+    large = ['a "line"\n' + "é" * 5_000_000]
     await client.run("echo", large, id="large")
     await page.goto("/ui/tasks/large")
     await expect(page.locator(".step")).to_contain_text("The whole value is 10 MB.")
+    await expect(page.locator(".passage").first).to_contain_text('a "line" éé')
     assert len(await page.content()) < 100_000
     assert json.loads(await downloaded(page, "Download")) == large
 

@@ -113,9 +113,11 @@ async def newest(
         conditions.append(f"id = ANY({param(Texts(which.ids))})")
     if before:
         conditions.append(f"(created_at, id) < ({param(before[0])}, {param(before[1])})")
+    # Given ids are looked up and sorted. Left to itself, the planner may walk the whole table by age to find them.
+    age = "created_at" if which.ids is None else "created_at + interval '0'"
     sql = (
         f"SELECT {_NOW}, data, created_at, id FROM {{schema}}.tasks WHERE {' AND '.join(conditions)} "
-        f"ORDER BY created_at DESC, id DESC LIMIT {param(limit + 1)}"
+        f"ORDER BY {age} DESC, id DESC LIMIT {param(limit + 1)}"
     )
     # Which index is best depends on the values asked for.
     async with db.session("BEGIN; SET LOCAL plan_cache_mode = force_custom_plan") as session:

@@ -23,7 +23,7 @@ export function duration(seconds) {
 }
 
 export function ago(time) {
-  const seconds = Math.floor(now() - epoch(time));
+  const seconds = Math.round(now() - epoch(time));
   return seconds < 2 ? "just now" : `${duration(seconds)} ago`;
 }
 

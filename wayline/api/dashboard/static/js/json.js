@@ -18,6 +18,9 @@ export function pieces(json) {
   });
 }
 
+/** What a string's token stands for, even if its end was cut off. */
+export const unescaped = (token) => token.replace(/"|\\(?:u[\da-f]{4}|[^u])/gi, (part) => (part === '"' ? "" : JSON.parse(`"${part}"`)));
+
 export const indent = (json) => pieces(json).map(([, text]) => text).join("");
 
 /** Like JSON.parse, but a number becomes an object that `stringify` writes as it was spelled. */

@@ -3,7 +3,7 @@
 import { download, taskPath } from "./api.js";
 import { h } from "./dom.js";
 import { ago, bytes, moment } from "./format.js";
-import { pieces } from "./json.js";
+import { pieces, unescaped } from "./json.js";
 
 export const taskHref = (id, step) => `/ui${taskPath(id)}${step ? `?step=${step}` : ""}`;
 export const taskLink = (id, step) => h("a.id", { href: taskHref(id, step), title: id }, id);
@@ -27,11 +27,17 @@ export function table(columns, rows, rowProps = () => ({})) {
 /** A user's value as the server sent it: a string as prose, and anything else as indented JSON. */
 export function value(shown) {
   const prose = shown.json[0] === '"' && shown.json !== '""';
-  const body = prose ? JSON.parse(shown.json) : pieces(shown.json).map(([kind, text]) => (kind ? h("span", { class: kind }, text) : text));
+  const body = prose ? JSON.parse(shown.json) : pieces(shown.json).map(piece);
   const whole = () => download(shown.whole, "value.json");
   return h(".value",
     h("pre", { class: prose && "prose" }, body, shown.whole && "…"),
     shown.whole && h("footer", `Cut short. The whole value is ${bytes(shown.bytes)}.`, button("Download", whole, "small")));
+}
+
+/** Code and prompts are unreadable with their line breaks escaped, so such a string is set off as a passage. */
+function piece([kind, text]) {
+  if (kind === "string" && unescaped(text).includes("\n")) return h("span.passage", unescaped(text));
+  return kind ? h("span", { class: kind }, text) : text;
 }
 
 export function fault(error) {

@@ -23,9 +23,9 @@ export default async function (view) {
     return card([lock.name, lock.key != null && [" ", h("span.tag", lock.key)]], about.filter(Boolean).join(" · "), table([
       ["State", "status", (party) => (party.holds ? badge("running", "holds") : badge("waiting", "waits"))],
       ["Task", "task", (party) => taskLink(party.task, party.step)],
-      ["Agent", "agent", (party) => party.agent],
+      ["Agent", "agent wide", (party) => party.agent],
       ["Worker", "where wide", (party) => party.worker ?? "–"],
-      ["Since", "number", (party) => when(party.since)],
+      ["Since", "number wide", (party) => when(party.since)],
       ["", "number", (party) => party.holds && may("operate") && button("Release", () => release(lock, party), "small")],
     ], parties));
   }
