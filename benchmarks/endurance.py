@@ -10,6 +10,7 @@ import aiohttp
 import psycopg
 import uvloop
 
+from benchmarks.dashboard import time_pages
 from benchmarks.harness import cpu_seconds, deployed, local_servers, resident_mb
 from benchmarks.load import at_full_load
 
@@ -70,6 +71,7 @@ async def main(options):
         await queries(stack)
         await stale_statistics(stack)
         await open_snapshot(servers, stack, options.snapshot)
+        await time_pages(stack)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
+from unittest.mock import patch
 
 import uvloop
 from confluent_kafka import Producer
@@ -16,6 +18,7 @@ from benchmarks.harness import deployed, local_servers
 from benchmarks.load import at_full_load
 from benchmarks.wide_app import SOURCE
 from benchmarks.workload import expected, text
+from tests.monitoring.programs import collector, free_address, running
 from tests.stack import until
 
 APP = "benchmarks.wide_app"
@@ -161,8 +164,32 @@ async def deployments(servers):
     }
     for label, options in choices.items():
         async with deployed(servers, "benchmarks.chain", **options) as stack:
-            await at_full_load(stack, 3)
-            print(f"| The three-step chain, {label} | {(await at_full_load(stack, 6))[1]:,.0f} tasks/s |", flush=True)
+            await chain_rate(stack, label)
+    http, grpc = free_address(), free_address()
+    receiver = [
+        collector(),
+        "start",
+        "--otlp-http-endpoint",
+        http,
+        "--otlp-grpc-endpoint",
+        grpc,
+        "--exporter",
+        "blackhole",
+    ]
+    for share in (1, 0.01):
+        traced = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{http}",
+            "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
+            "OTEL_TRACES_SAMPLER_ARG": str(share),
+        }
+        with running(Path(os.devnull), *receiver), patch.dict(os.environ, traced):
+            async with deployed(servers, "benchmarks.chain") as stack:
+                await chain_rate(stack, f"1 worker, {share:.0%} of tasks traced")
+
+
+async def chain_rate(stack, label):
+    await at_full_load(stack, 2)
+    print(f"| The three-step chain, {label} | {(await at_full_load(stack, 5))[1]:,.0f} tasks/s |", flush=True)
 
 
 async def main(names):

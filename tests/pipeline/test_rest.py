@@ -50,7 +50,8 @@ async def test_the_same_id_and_body_is_one_task_and_another_body_is_refused(http
     again = await http.post("/tasks", json=order(id="123", input={"counts": [1], "item": "tea"}))
     other = await http.post("/tasks", json=order(id=123))
     assert [first.status_code, again.status_code, other.status_code] == [202, 200, 409]
-    assert first.json() == again.json() == (await http.get("/tasks/123")).json()
+    assert first.json() == again.json()
+    assert (await http.get("/tasks/123")).json() == {**first.json(), "forks": []}
     assert first.json()["result"] == "tea"
 
 
