@@ -161,6 +161,8 @@ async def test_a_large_value_is_cut_and_a_long_task_is_drawn_in_part(page, clien
     await expect(page.get_by_role("option", name="Step 302,")).to_be_visible()
     assert await page.get_by_role("option").count() < 40
     await expect(page.locator(".graph .node .name")).to_have_text(["client", "spread", "echo"])
+    await page.locator(".node", has_text="spread").press("Space")
+    await expect(page.locator(".step h2")).to_have_text("spread")
 
 
 async def test_a_budget_is_set_and_a_message_mended_and_sent_on_a_phone(page, client):
@@ -219,4 +221,9 @@ async def test_a_key_is_asked_for_and_its_roles_decide_what_is_offered(visitor, 
     await usable(visitor)
     await expect(visitor.locator("main button", has_text=re.compile("Send|Cancel|Fork"))).to_have_count(0)
     await expect(visitor.get_by_role("link", name=re.compile("New task|Fleet"))).to_have_count(0)
+    await visitor.goto("/ui/submit")
+    await expect(visitor.get_by_text("This key cannot submit")).to_be_visible()
+    await visitor.goto("/ui/nowhere")
+    await visitor.get_by_role("link", name="See all tasks").click()
+    await expect(visitor.get_by_role("link", name="guarded")).to_be_visible()
     visitor.errors[:] = [error for error in visitor.errors if "401" not in error]

@@ -24,7 +24,7 @@ function sized(node) {
 }
 
 function box({ note, state, choose, ...node }) {
-  const onkeydown = (event) => void (event.key === "Enter" && choose());
+  const onkeydown = (event) => void (["Enter", " "].includes(event.key) && (event.preventDefault(), choose()));
   const actions = choose && { tabindex: 0, role: "button", onclick: choose, onkeydown };
   return h("g.node", { class: `${state ?? ""} ${node.agent ? "" : "outside"}`, transform: `translate(${node.x},${node.y - HEIGHT / 2})`, ...actions },
     h("title", node.name),

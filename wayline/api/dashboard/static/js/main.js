@@ -1,6 +1,6 @@
 // The frame around every page: which view an address names, the navigation, the key and the theme.
 
-import { address, get, key, may, session } from "./api.js";
+import { Problem, address, get, key, may, session } from "./api.js";
 import { h, paint } from "./dom.js";
 import { labelled } from "./fields.js";
 import { count } from "./format.js";
@@ -32,14 +32,14 @@ async function show() {
   try {
     session.caller ??= await get("/me");
     frame(name);
-    if (!Object.hasOwn(VIEWS, name)) throw new Error("There is no page at this address. Choose one above.");
+    if (!Object.hasOwn(VIEWS, name)) throw new Problem(404, "There is no page at this address. Choose one above.");
     document.title = `${id ? decodeURIComponent(id) : (PAGES[name] ?? "New task")} · Wayline`;
     const recount = async () => ((counts = await get("/ui/data/counts")), current === view && frame(name));
     content = await (name === "tasks" && id ? task(current, decodeURIComponent(id)) : VIEWS[name](current));
     current.poll(recount, () => 3).catch(current.report);
   } catch (error) {
     current.leave();
-    content = error.status === 401 ? signIn(error) : h(".card", empty(error.status === 404 ? "Not found" : "This page cannot be shown", advice(error.message), h("br"), button("Try again", show)));
+    content = error.status === 401 ? signIn(error) : refusal(error);
   }
   if (current !== view) return;
   // A filter draws its page anew, and must keep the keyboard.
@@ -50,6 +50,12 @@ async function show() {
   trouble.hidden = true;
   scrollTo(0, 0);
   (main.querySelector(`[autofocus], select[name="${filter}"]`) ?? main).focus({ preventScroll: true });
+}
+
+/** A wrong address stays wrong however often it is tried, so it gets a way out instead. */
+function refusal(error) {
+  const next = [404, 422].includes(error.status) ? h("a.button", { href: "/ui/tasks" }, "See all tasks") : button("Try again", show);
+  return h(".card", empty(error.status === 404 ? "Not found" : "This page cannot be shown", advice(error.message), h("br"), next));
 }
 
 function report(error) {

@@ -1,6 +1,6 @@
 // A form for a new task, made from its agent's schema.
 
-import { get, post } from "../api.js";
+import { get, may, post } from "../api.js";
 import { h } from "../dom.js";
 import { jsonField, labelled, schemaField } from "../fields.js";
 import { form, freshId } from "../forms.js";
@@ -11,6 +11,7 @@ import { go } from "../view.js";
 export default async function (view) {
   const agents = await get("/ui/data/agents");
   const page = (...body) => h(".page.narrow", heading("New task", "The input is checked against the agent's schema."), body);
+  if (!may("submit")) return page(h(".card", empty("This key cannot submit", "Sign out, and use a key with the role ", h("code", "submit"), ".")));
   if (!agents.length) return page(h(".card", empty("No agents yet", "Start a worker with ", h("code", "wayline worker app.py"), ", which publishes its agents.")));
 
   const select = h("select", { "aria-label": "Agent", onchange: choose },
