@@ -31,7 +31,7 @@ def serve(server: Stoppable, ready: Callable[[], object]) -> None:
     def started() -> None:
         # What exists now lives for ever, and thousands of steps in flight would make each collection walk it again.
         gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
+        gc.set_threshold(200_000, 10, 10)
         ready()
 
     async def main() -> None:
