@@ -45,6 +45,7 @@ class Cluster:
         return f"{self.settings.namespace}.inbox.{agent}"
 
     def admin(self) -> AdminClient:
+        """Use it in a `with` block. If its own thread drops the last reference to it, librdkafka aborts the process."""
         return self._client(AdminClient, {})
 
     def producer(self, tuning: dict[str, Any]) -> Producer:

@@ -84,21 +84,21 @@ class Feed:
         self._thread.join(timeout)
 
     def _read(self) -> None:
-        admin = self._cluster.admin()
-        while not self._closing.is_set():
-            try:
-                self._topic_id, partitions = self._describe(admin)
-                consumer = self._cluster.consumer(self._group, _MEMBER)
+        with self._cluster.admin() as admin:
+            while not self._closing.is_set():
                 try:
-                    self._serve(consumer, admin, partitions)
-                finally:
-                    consumer.close()
-            except (KafkaException, SystemError) as error:
-                cause = error.args[0].str() if isinstance(error, KafkaException) else str(error)
-                if cause != self._trouble:
-                    _log.warning("Topic %s cannot be read yet, and is tried each second: %s", self._topic, cause)
-                self._trouble = cause
-                self._closing.wait(_LOOK_SECONDS)
+                    self._topic_id, partitions = self._describe(admin)
+                    consumer = self._cluster.consumer(self._group, _MEMBER)
+                    try:
+                        self._serve(consumer, admin, partitions)
+                    finally:
+                        consumer.close()
+                except (KafkaException, SystemError) as error:
+                    cause = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+                    if cause != self._trouble:
+                        _log.warning("Topic %s cannot be read yet, and is tried each second: %s", self._topic, cause)
+                    self._trouble = cause
+                    self._closing.wait(_LOOK_SECONDS)
 
     def _describe(self, admin: AdminClient) -> tuple[str, int]:
         admin.poll(0)

@@ -18,21 +18,22 @@ class Shape(NamedTuple):
 
 def describe(cluster: Cluster) -> Shape | None:
     """None if there is no such topic. Raises if its settings would lose events."""
-    admin = cluster.admin()
-    try:
-        [described] = admin.describe_topics(TopicCollection([cluster.log]), request_timeout=TIMEOUT).values()
-        resource = ConfigResource(ResourceType.TOPIC, cluster.log)
-        [configured] = admin.describe_configs([resource], request_timeout=TIMEOUT).values()
-        topic, config = described.result(), configured.result()
-    except KafkaException as error:
-        if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-            return None
-        if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            raise WaylineError(
-                f"Kafka would not show the settings of topic {cluster.log}. Grant Describe and DescribeConfigs on it."
-            ) from None
-        admin.poll(0)
-        raise cluster.unreachable(error) from None
+    with cluster.admin() as admin:
+        try:
+            [described] = admin.describe_topics(TopicCollection([cluster.log]), request_timeout=TIMEOUT).values()
+            resource = ConfigResource(ResourceType.TOPIC, cluster.log)
+            [configured] = admin.describe_configs([resource], request_timeout=TIMEOUT).values()
+            topic, config = described.result(), configured.result()
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return None
+            if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise WaylineError(
+                    f"Kafka would not show the settings of topic {cluster.log}. "
+                    "Grant Describe and DescribeConfigs on it."
+                ) from None
+            admin.poll(0)
+            raise cluster.unreachable(error) from None
     wanted = next(topic.config for topic in needed(cluster) if topic.name == cluster.log)
     if wrong := [name for name, value in wanted.items() if name in config and config[name].value != value]:
         raise WaylineError(

@@ -23,22 +23,22 @@ class Survey(NamedTuple):
 
 
 def survey(cluster: Cluster) -> Survey:
-    admin = cluster.admin()
-    try:
-        known = admin.list_topics(timeout=TIMEOUT)
-    except KafkaException as error:
-        admin.poll(0)
-        raise cluster.unreachable(error) from None
-    topics = {
-        name: TopicFacts(
-            min(len(part.replicas) for part in topic.partitions.values()),
-            min(len(part.isrs) if part.leader >= 0 else 0 for part in topic.partitions.values()),
-        )
-        for name, topic in known.topics.items()
-        if name.startswith(f"{cluster.settings.namespace}.") and topic.partitions
-    }
-    [asked] = admin.describe_configs(
-        [ConfigResource(ResourceType.TOPIC, cluster.log)], request_timeout=TIMEOUT
-    ).values()
-    config = {} if asked.exception() else {name: entry.value for name, entry in asked.result().items()}
-    return Survey(len(known.brokers), topics, config)
+    with cluster.admin() as admin:
+        try:
+            known = admin.list_topics(timeout=TIMEOUT)
+        except KafkaException as error:
+            admin.poll(0)
+            raise cluster.unreachable(error) from None
+        topics = {
+            name: TopicFacts(
+                min(len(part.replicas) for part in topic.partitions.values()),
+                min(len(part.isrs) if part.leader >= 0 else 0 for part in topic.partitions.values()),
+            )
+            for name, topic in known.topics.items()
+            if name.startswith(f"{cluster.settings.namespace}.") and topic.partitions
+        }
+        [asked] = admin.describe_configs(
+            [ConfigResource(ResourceType.TOPIC, cluster.log)], request_timeout=TIMEOUT
+        ).values()
+        config = {} if asked.exception() else {name: entry.value for name, entry in asked.result().items()}
+        return Survey(len(known.brokers), topics, config)

@@ -39,20 +39,20 @@ def safety(copies: int) -> dict[str, str]:
 
 def ensure(cluster: Cluster, topics: Iterable[Topic]) -> None:
     """Create the topics that do not exist, and wait until they can be used. Existing ones need no right to create."""
-    admin = cluster.admin()
-    try:
-        known = admin.list_topics(timeout=TIMEOUT)
-        copies = cluster.settings.replication_factor or min(COPIES, len(known.brokers))
-        missing = [
-            NewTopic(name, cluster.settings.partitions, copies, config={**config, **safety(copies)})
-            for name, config in topics
-            if name not in known.topics
-        ]
-        if missing:
-            _create(admin, missing)
-    except KafkaException as error:
-        admin.poll(0)
-        raise cluster.unreachable(error) from None
+    with cluster.admin() as admin:
+        try:
+            known = admin.list_topics(timeout=TIMEOUT)
+            copies = cluster.settings.replication_factor or min(COPIES, len(known.brokers))
+            missing = [
+                NewTopic(name, cluster.settings.partitions, copies, config={**config, **safety(copies)})
+                for name, config in topics
+                if name not in known.topics
+            ]
+            if missing:
+                _create(admin, missing)
+        except KafkaException as error:
+            admin.poll(0)
+            raise cluster.unreachable(error) from None
 
 
 def _create(admin: AdminClient, topics: list[NewTopic]) -> None:
