@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -161,8 +162,9 @@ def _addressed(db: Database, logged: Logged) -> history.Stored | None:
 
 
 async def patiently(db: Database, cluster: Cluster, known: Marks | None = None, *, rewrite: bool = False) -> Agreed:
-    """Reconcile, trying again while other processes are in the way."""
-    for _ in range(20):
+    """Reconcile, trying again while other processes are in the way: each may wait its turn on a stalled drain."""
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
         with suppress(Contended):
             return await reconcile(db, cluster, known, rewrite=rewrite)
         await asyncio.sleep(0.05)

@@ -13,7 +13,13 @@ from wayline.eventlog.records import Marks, mark_of, split
 from wayline.eventlog.topics import TIMEOUT
 
 # The gapless guarantee does not cover records that time out, so none does: the whole producer is given up instead.
-_GAPLESS = {"enable.gapless.guarantee": True, "message.timeout.ms": 0, "request.timeout.ms": 5000}
+_GAPLESS = {
+    "enable.gapless.guarantee": True,
+    "message.timeout.ms": 0,
+    "request.timeout.ms": 5000,
+    # By default a deleted log would be waited for, with the drain's lock held, for 30 s.
+    "topic.metadata.propagation.max.ms": 2000,
+}
 _PATIENCE = 15.0
 
 
