@@ -25,6 +25,8 @@ def logged(monkeypatch):
     handlers[0].setFormatter(TextFormatter())
     handlers[1].setFormatter(JsonFormatter())
     monkeypatch.setattr(logging.getLogger("shop"), "handlers", handlers)
+    # pytest's own handler would keep the raw text, which it cannot pass between its processes.
+    monkeypatch.setattr(logging.getLogger("shop"), "propagate", False)
     return lambda: [stream.getvalue().splitlines() for stream in streams]
 
 
