@@ -1,12 +1,14 @@
 """The commands that bring their own Kafka and Postgres: dev and demo."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from wayline.address import DEV_ENV
 from wayline.cli import output
 from wayline.cli.output import paint, safe, say
+from wayline.core.views import TaskView
 
 
 def note(message: str) -> None:
@@ -63,7 +65,7 @@ def demo(paths: tuple[Path, ...], model: str | None, question: str | None, as_js
     """Review Python code with three agents at once.
 
     It starts everything, reviews PATHS (files or folders) or a bundled sample, and shows the timeline and the verdict.
-    No API key is needed, and nothing is left running.
+    No API key is needed. At a terminal it then serves the dashboard until Ctrl-C. Nothing is left running.
 
     With --model, a researcher, a writer and a reviewer answer a question from the text files in PATHS
     or from a sample, and you sign the answer off.
@@ -76,21 +78,22 @@ def demo(paths: tuple[Path, ...], model: str | None, question: str | None, as_js
     from wayline.demo.sources import read_sources
     from wayline.local.dev import run_once
 
-    if model is not None:
-        task, events = run_research(model, paths, question, note)
-    elif question:
-        raise click.UsageError("--question needs a model to answer it. Add --model NAME.")
-    else:
-        task, events = run_once(app, review.name, {"files": read_sources(paths)}, note)
-    if as_json:
-        output.print_json(task)
-    elif task.status == "completed":
+    def show(task: TaskView, events: list[dict[str, Any]]) -> None:
+        if as_json:
+            return output.print_json(task)
+        if task.status != "completed":
+            return waterfall.show_task(task, waterfall.history(task, events))
         click.echo()
         waterfall.show_timeline(task, waterfall.history(task, events))
         if model:
             return show_report(task)
         show_verdict(Verdict.model_validate(task.result))
-        note("\nNext: `wayline demo FILE.py` reviews your code, and `wayline dev wayline.demo` keeps this running.")
+        return note("\nNext: `wayline demo FILE.py` reviews your code, and `wayline dev APP` runs your own agents.")
+
+    if model is not None:
+        task = run_research(model, paths, question, note, show)
+    elif question:
+        raise click.UsageError("--question needs a model to answer it. Add --model NAME.")
     else:
-        waterfall.show_task(task, waterfall.history(task, events))
+        task = run_once(app, review.name, {"files": read_sources(paths)}, note, show)
     raise click.exceptions.Exit(EXIT_CODES.get(task.status, 0))

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -15,18 +14,16 @@ from wayline.client import AsyncClient
 from wayline.core.views import TaskView
 from wayline.demo.library import QUESTION, read_documents
 from wayline.local.cache import Report
-from wayline.local.dev import run_once
+from wayline.local.dev import Show, run_once
 
 
-def run_research(
-    model: str, paths: Sequence[Path], question: str | None, note: Report
-) -> tuple[TaskView, list[dict[str, Any]]]:
+def run_research(model: str, paths: Sequence[Path], question: str | None, note: Report, show: Show) -> TaskView:
     brief = {"question": question or QUESTION, "documents": read_documents(paths)}
     os.environ["WAYLINE_MODEL"] = model
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
     from wayline.demo.research import app, research
 
-    return run_once(app, research.name, brief, note, _attend)
+    return run_once(app, research.name, brief, note, show, _attend)
 
 
 def show_report(task: TaskView) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -113,11 +114,15 @@ class Together:
                 raise outcome
 
 
-def run_once(
-    app: "App", agent: str, input: Any, report: Report, attend: Callable[..., Awaitable[None]] | None = None
-) -> tuple[TaskView, list[dict[str, Any]]]:
-    """Run one task through servers that exist only for it. Returns the task and its events.
+Show = Callable[[TaskView, list[dict[str, Any]]], None]
 
+
+def run_once(
+    app: "App", agent: str, input: Any, report: Report, show: Show, attend: Callable[..., Awaitable[None]] | None = None
+) -> TaskView:
+    """Run one task through servers that exist only for it, and `show` it with its events.
+
+    At a terminal they stay up until Ctrl-C, so that the task can be seen in the dashboard.
     `attend` is given a client and the task's id while the task runs.
     """
     from wayline.agents.worker import Worker
@@ -131,21 +136,29 @@ def run_once(
         os.chmod(folder, 0o711)
         with local_api(Path(folder), 0, report) as api:
             everything = Together(api, Worker(app, api.settings))
-            jobs = []
+            jobs, shown = [], []
 
-            async def job() -> tuple[TaskView, list[dict[str, Any]]]:
+            async def job() -> None:
                 try:
                     async with AsyncClient(api.url) as client:
                         task = await client.submit(agent, input)
+                        page = f"{api.url}/ui/tasks/{task.id}"
+                        report(f"Dashboard: {page}")
                         if attend:
                             await attend(client, task.id)
                         task = await client.wait(task.id)
-                        return task, [event async for event in client.events(task.id)]
+                        show(task, [event async for event in client.events(task.id)])
+                        shown.append(task)
+                    if sys.stdin.isatty() and sys.stdout.isatty():
+                        report(f"See it in the dashboard at {page}\nCtrl-C stops everything.")
+                        await asyncio.Future()
                 finally:
                     everything.stop()
 
             logs.configure("text", "warning")
             serve(everything, lambda: jobs.append(asyncio.create_task(job())))
-    if not jobs or jobs[0].cancelled():
+    if jobs and not jobs[0].cancelled():
+        jobs[0].result()
+    if not shown:
         raise KeyboardInterrupt
-    return jobs[0].result()
+    return shown[0]
