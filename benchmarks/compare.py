@@ -50,6 +50,8 @@ def caller(entrant, address, seconds, together, first):
     """One calling process. Returns its tasks a second, its median for a lone task, and its time for the slow tasks."""
 
     async def timed(call, in_flight, seconds, slow=False):
+        # What the phase before left unwritten would slow this one's fsyncs.
+        await asyncio.to_thread(os.sync)
         await asyncio.to_thread(together.wait)
         started = time.perf_counter()
         durations = await drive(call, in_flight, seconds, slow=slow) if in_flight else []

@@ -64,7 +64,7 @@ async def serve():
     settings = {
         "RESTATE_DEFAULT_NUM_PARTITIONS": "1",
         "RESTATE_DISABLE_TELEMETRY": "true",
-        "RESTATE_LOG_FILTER": "error",
+        "RESTATE_LOG_FILTER": "restate=error",
     }
     granian = [
         sys.executable,
