@@ -84,7 +84,7 @@ def table_lines(headers: Sequence[str], rows: Iterable[Sequence[object]], *, rig
     cells = [[Styled(header.upper(), "dim") for header in headers], *([_cell(cell) for cell in row] for row in rows)]
     widths = [max(_width(row[index].text) for row in cells) for index in range(len(headers))]
     limit = columns()
-    room = limit and max(limit - sum(widths[:-1]) - 2 * len(widths[:-1]), 20)
+    room = limit and max(limit - sum(widths[:-1]) - 2 * len(widths[:-1]), 10)
     lines = []
     for row in cells:
         row[-1] = Styled(one_line(row[-1].text, room), row[-1].style)
