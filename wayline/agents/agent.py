@@ -76,7 +76,7 @@ class Agent(Unstorable, Generic[In]):
         self.function = function
         self.name = check_agent_name(name or str(getattr(function, "__name__", function)))
         self.is_async = inspect.iscoroutinefunction(_code_of(function))
-        self.concurrency = (2000 if self.is_async else 64) if concurrency is None else concurrency
+        self.concurrency = (2000 if self.is_async else 256) if concurrency is None else concurrency
         self.timeout = check_seconds(timeout, "timeout")
         self.retry = retry or RetryPolicy()
         self.version = version

@@ -23,7 +23,7 @@ class AgentOptions(TypedDict, total=False):
     name: str
     """By default, the function's."""
     concurrency: int
-    """Steps in flight per worker process: by default 2,000 for `async def`, and 64 threads for `def`."""
+    """Steps in flight per worker process: by default 2,000 for `async def`, and 256 threads for `def`."""
     timeout: float
     """Seconds that one attempt may run: by default the app's `step_timeout`."""
     retry: RetryPolicy
