@@ -25,8 +25,6 @@ def logged(monkeypatch):
     handlers[0].setFormatter(TextFormatter())
     handlers[1].setFormatter(JsonFormatter())
     monkeypatch.setattr(logging.getLogger("shop"), "handlers", handlers)
-    # pytest's own handler would keep the raw text, which it cannot pass between its processes.
-    monkeypatch.setattr(logging.getLogger("shop"), "propagate", False)
     return lambda: [stream.getvalue().splitlines() for stream in streams]
 
 
@@ -61,7 +59,10 @@ def test_a_traceback_is_one_record_and_keeps_credentials_out(logged):
         except WaylineError as error:
             raise ValueError(FORGERY + "\ud800") from error
     except ValueError:
-        logging.getLogger("shop").exception("failed")
+        # Past the logger, as pytest's own handler would keep the surrogate and could not pass it between processes.
+        record = logging.LogRecord("shop", logging.ERROR, __file__, 0, "failed", (), sys.exc_info())
+        for handler in logging.getLogger("shop").handlers:
+            handler.handle(record)
     text, [line] = logged()
     assert all(each.startswith("  | ") and each.isprintable() for each in text[1:])
     assert "WAYLINE_DATABASE_URL" in json.loads(line)["exception"] and "task" not in json.loads(line)
