@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from wayline.address import DEV_ENV
 from wayline.core.errors import WaylineError
 
-READ_ELSEWHERE = ("url", "blob_url", "cache_dir")
+READ_ELSEWHERE = ("url", "blob_url", "cache_dir", "model")
 """Settings of code that must run without the two stores."""
 _FIXED_KAFKA = {
     "acks",
