@@ -14,6 +14,7 @@ from tests.stack import Stack, until
 from wayline.core.commands import Handoff, Submit
 from wayline.core.errors import Unavailable
 from wayline.core.values import checked
+from wayline.db.database import Database
 from wayline.engine.engine import Engine
 from wayline.engine.replay import verify
 
@@ -45,6 +46,21 @@ async def test_an_outage_of_postgres_reruns_no_step(own_servers, tmp_path, lease
             (tmp_path / name).touch()
         assert [(await client.wait(task.id, 60)).seq for task in tasks] == [2, 2, 2]
         assert [len(starts(tmp_path / name)) for name in agents] == [1, 1, 1]
+
+
+async def test_a_process_keeps_trying_to_reconnect_while_its_callers_wait(own_servers, tmp_path):
+    async with Stack(own_servers, tmp_path) as stack:
+        db = Database(stack.settings())
+        await db.open()
+        await asyncio.to_thread(own_servers.postgres.kill)
+        with pytest.raises(Unavailable):
+            await db.fetch("SELECT")
+        try:
+            await until(lambda: db._pool.get_stats().get("connections_errors", 0) > 10)
+        finally:
+            await asyncio.to_thread(own_servers.postgres.start)
+        await until(lambda: db._pool.get_stats()["pool_available"])
+        await db.close()
 
 
 @LENGTHS

@@ -1,5 +1,6 @@
 """Connections to Postgres, with every transaction bounded in time and every failure named."""
 
+import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator
@@ -81,7 +82,13 @@ class Database:
         """How often the connection has been lost. What was assumed of the database before is then in doubt."""
         self._options = {**connection_options(settings), "autocommit": True, "context": adapters}
         self._pool: AsyncConnectionPool[AsyncConnection[Row]] = AsyncConnectionPool(
-            kwargs=self._options, min_size=1, max_size=size, open=False, configure=_configure, reconnect_timeout=2
+            kwargs=self._options,
+            min_size=1,
+            max_size=size,
+            open=False,
+            configure=_configure,
+            reconnect_timeout=0,
+            reconnect_failed=_try_again,
         )
 
     async def open(self) -> None:
@@ -203,6 +210,12 @@ def _first_line(error: BaseException) -> str:
 
 async def _configure(connection: AsyncConnection[Row]) -> None:
     await connection.execute(_SESSION)
+
+
+async def _try_again(pool: AsyncConnectionPool[Any]) -> None:
+    """The pool's own backoff would bring a heartbeat back seconds after a sweep, which would take it for dead."""
+    await asyncio.sleep(0.2)
+    await pool.check()
 
 
 @lru_cache(maxsize=4096)
