@@ -69,7 +69,10 @@ async def test_dev_brings_its_own_servers_and_leaves_no_process_behind(stack, tm
     project(tmp_path)
     env = {name: value for name, value in os.environ.items() if not name.startswith("WAYLINE_") or "CACHE" in name}
     with data_folder() as folder:
+        # Under nohup, it would inherit the order to ignore this signal.
+        inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
         dev = Process(["dev", tmp_path / "app.py", "--data-dir", folder / "data", "--port", 0], env, tmp_path / "log")
+        signal.signal(signal.SIGHUP, inherited)
         try:
             url = (await dev.says(r"API +(http\S+)"))[1]
             assert (await stack.client(url).run("greet", "you")).result == "hello you"
