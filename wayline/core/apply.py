@@ -1,5 +1,6 @@
 """`apply`: a task after an event. It patches the task in place, so its cost is that of the event alone."""
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from wayline.core.events import Event
@@ -38,7 +39,7 @@ def apply(task: Task, event: Event) -> Task:
     for number in event.closed:
         task.drop_step(number)
     for step in event.opened:
-        task.put_step(with_input(step, event))
+        task.put_step(with_input(step, event.value))
         if step.number > head.steps:
             head.steps = step.number
         elif -step.number > head.joins:
@@ -55,8 +56,8 @@ def apply(task: Task, event: Event) -> Task:
     return task
 
 
-def with_input(step: Step, event: Event) -> Step:
+def with_input(step: Step, value: Raw) -> Step:
     """An opened step with its input, which the event leaves out when it is the event's own value."""
     if step.agent and step.payload and not step.payload.input:
-        return replace(step, payload=replace(step.payload, input=event.value))
+        return replace(step, payload=replace(step.payload, input=value))
     return step

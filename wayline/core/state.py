@@ -83,6 +83,10 @@ class Payload(Stored, frozen=True):
     keys: list[str] | None = None
     schema: Raw = NOTHING
 
+    @property
+    def size(self) -> int:
+        return len(self.input) + len(self.kept)
+
 
 class Step(Stored, frozen=True):
     """An open node of the task's tree. A queued step is running while a worker holds its lease."""

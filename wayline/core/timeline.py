@@ -130,7 +130,7 @@ class Timeline:
         for step in event.opened:
             self._parents[step.number] = step.parent
             if not step.join:
-                self.steps[step.number] = _opened(with_input(step, event), senders, sources, event.at)
+                self.steps[step.number] = _opened(with_input(step, event.value), senders, sources, event.at)
                 if line:
                     line.sent.append(step.number)
         for step in event.changed:

@@ -5,18 +5,22 @@ Their notes on the log are in temporary tables of one connection, so that no mem
 
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 
+from wayline.core.errors import WaylineError
 from wayline.core.limits import MIB
 from wayline.core.task import Task
+from wayline.core.values import encode
 from wayline.db import tables
 from wayline.db.arrays import Ints, Texts
 from wayline.db.cipher import Cipher
 from wayline.db.database import WHOLE_TABLES, Row, Session
 from wayline.db.history import Stored, columns
-from wayline.db.rows import entry_row, step_row, task_row, under
+from wayline.db.rows import PAYLOAD, entry_row, is_event, read_payload, split_step_key, step_row, task_row, under
 
 Rows = dict[tuple[str, str], Row]
 """One task's rows, by table and key."""
@@ -25,8 +29,8 @@ _PAGE_BYTES = 8 * MIB
 _SHARE = 200
 """The most events of one task in a page."""
 _TABLES = {table.name: table for table in (tables.tasks, tables.steps, tables.entries, tables.events)}
-_LEASE = ("lease", "worker", "leased_at")
-COLUMNS = {name: [c.name for c in table.columns if c.name not in _LEASE] for name, table in _TABLES.items()}
+_UNCOMPARED = ("lease", "worker", "leased_at", "opened_by")
+COLUMNS = {name: [c.name for c in table.columns if c.name not in _UNCOMPARED] for name, table in _TABLES.items()}
 
 # Whatever has a row anywhere is a subject. `due` is its last event that had left the outbox before the log was read.
 _BEGIN = f"""
@@ -39,7 +43,7 @@ _BEGIN = f"""
         SELECT task, seq, NULL::int8 AS pending, NULL::int AS bytes FROM {{schema}}.events
         UNION ALL SELECT unnest(tasks), NULL, unnest(seqs), NULL FROM {{schema}}.outbox
         UNION ALL SELECT id, NULL, NULL, octet_length(result) FROM {{schema}}.tasks
-        UNION ALL SELECT split_part(key, '/', 1), NULL, NULL, octet_length(payload) FROM {{schema}}.steps
+        UNION ALL SELECT split_part(key, '/', 1), NULL, NULL, octet_length({PAYLOAD}) FROM {{schema}}.steps
         UNION ALL SELECT split_part(key, '/', 1), NULL, NULL, octet_length(data) FROM {{schema}}.entries
     ) everything GROUP BY 1;
     ALTER TABLE pg_temp.subjects ADD PRIMARY KEY (task);
@@ -131,7 +135,8 @@ async def snapshot(session: Session, ids: Sequence[str]) -> tuple[dict[str, Rows
         found[row[0]]["tasks", row[0]] = row
     for table in ("steps", "entries"):
         for row in await session.fetch(under(table, "$1::text[]", _read(table)), Texts(ids)):
-            found[row[0].partition("/")[0]][table, row[0]] = row
+            whole = _with_own_payload(row, session.cipher) if table == "steps" else row
+            found[row[0].partition("/")[0]][table, row[0]] = whole
     tops: dict[str, int | None] = dict(await session.fetch(_TOPS, Texts(ids)))
     await session.script("COMMIT")
     return found, tops
@@ -178,9 +183,18 @@ async def mend(
     return True
 
 
+def _with_own_payload(row: Row, cipher: Cipher) -> Row:
+    """A step is the same whether it holds its payload or names its event. What cannot be read stays, and differs."""
+    with suppress(WaylineError, ValueError, msgspec.DecodeError, RecursionError):
+        if row[-1] and is_event(cipher.unseal(row[-1])):
+            return *row[:-1], encode(read_payload(split_step_key(row[0])[1], row[-1], cipher))
+    return row
+
+
 def _read(table: str) -> str:
     return ", ".join(
-        _spell(table, name, name, "date_part('epoch', %s)", "convert_to(%s, 'UTF8')") for name in COLUMNS[table]
+        _spell(table, name, PAYLOAD if name == "payload" else name, "date_part('epoch', %s)", "convert_to(%s, 'UTF8')")
+        for name in COLUMNS[table]
     )
 
 

@@ -15,6 +15,7 @@ from wayline.db.cipher import Cipher
 from wayline.db.database import Row, Session
 from wayline.db.rows import entry_key, entry_row, step_key, step_row, task_row, under
 
+_EVENT_TO_INPUT = 3
 _TASK = (Texts, Texts, Texts, Ints, Floats, Floats, Texts, Texts, Blobs, Blobs)
 _INSERT_TASKS = """
     INSERT INTO {schema}.tasks AS old (id, agent, status, seq, created_at, updated_at, trace_id, origin, data, result)
@@ -27,12 +28,13 @@ _UPDATE_TASKS = """
         origin = excluded.origin, data = excluded.data,
         result = CASE WHEN excluded.status = 'completed' THEN coalesce(excluded.result, old.result) END
 """
-_STEP = (Texts, Texts, Texts, Bools, Texts, Floats, Floats, Ints, Ints, Ints, Texts, Blobs, Blobs)
+_STEP = (Texts, Texts, Texts, Bools, Texts, Floats, Floats, Ints, Ints, Ints, Texts, Blobs, Blobs, Ints)
 _INSERT_STEPS = """
-    INSERT INTO {schema}.steps AS old
-        (key, agent, state, runnable, parent, ready_at, wake_at, run, version, deaths, traceparent, data, payload)
-    SELECT a, b, c, d, e, to_timestamp(f), to_timestamp(g), h, i, j, k, l, m
-    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j, k, l, m)
+    INSERT INTO {schema}.steps AS old (
+        key, agent, state, runnable, parent, ready_at, wake_at, run, version, deaths, traceparent, data, payload,
+        opened_by
+    ) SELECT a, b, c, d, e, to_timestamp(f), to_timestamp(g), h, i, j, k, l, m, n
+    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
 """
 # A lease is for one run of its step.
 _UPDATE_STEPS = """
@@ -109,22 +111,26 @@ class Changes:
         return triggers
 
     def _collect_steps(self, parts: dict[str, list[Row]]) -> Iterator[Trigger]:
-        is_new: dict[tuple[str, int], bool] = {}
-        for event in self.events:
+        # For each step that is still open: the seq and the size of the event that opened it, if one of these did.
+        openings: dict[tuple[str, int], tuple[int, int] | None] = {}
+        for event, body in zip(self.events, self._bodies, strict=True):
             for number in event.closed:
-                if not is_new.pop((event.task, number), False):
+                if not openings.pop((event.task, number), None):
                     parts["closed"].append((step_key(event.task, number),))
             for step in event.opened:
-                is_new[event.task, step.number] = True
+                openings[event.task, step.number] = event.seq, len(body)
             for step in event.changed:
-                is_new.setdefault((event.task, step.number), False)
-        for (id, number), new in is_new.items():
+                openings.setdefault((event.task, step.number), None)
+        for (id, number), opening in openings.items():
             task = self._tasks[id]
             if current := task.steps.get(number):
-                row = step_row(task.head, current, self._cipher, with_payload=new)
-                parts["new_steps" if new else "old_steps"].append(row)
+                size = current.payload.size if opening and current.payload else 0
+                # An input is stored once, in its event, unless a claim would then read much more than the input.
+                seq = opening[0] if opening and current.agent and opening[1] < _EVENT_TO_INPUT * size else None
+                row = step_row(task.head, current, self._cipher, with_payload=bool(opening) and not seq)
+                parts["new_steps" if opening else "old_steps"].append((*row, seq))
                 if current.runnable and number not in task.leases:
-                    yield Trigger(id, number, current.agent, len(row[-1] or b""))
+                    yield Trigger(id, number, current.agent, size)
 
     def _collect_entries(self, parts: dict[str, list[Row]]) -> None:
         touched: set[tuple[str, Key]] = set()

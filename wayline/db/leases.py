@@ -8,27 +8,27 @@ from wayline.core.entries import STATE, Call, Entry, call_group
 from wayline.core.runs import ALONE_AFTER_DEATHS
 from wayline.db.arrays import Ints, Texts
 from wayline.db.database import Database, Session
-from wayline.db.rows import entry_key, read_entry, read_step, split_step_key, step_key, under
+from wayline.db.rows import PAYLOAD, entry_key, read_entry, read_step, split_step_key, step_key, under
 
 # A worker that the sweep may already count as dead gets nothing, as nobody would look for its leases again.
-_CLAIM = """
-    UPDATE {schema}.steps SET lease = $2::int8, worker = $3::text, leased_at = coalesce(leased_at, clock_timestamp())
+_CLAIM = f"""
+    UPDATE {{schema}}.steps SET lease = $2::int8, worker = $3::text, leased_at = coalesce(leased_at, clock_timestamp())
     WHERE key = ANY(array(
-        SELECT key FROM {schema}.steps
+        SELECT key FROM {{schema}}.steps
         WHERE key = ANY($1) AND CASE WHEN lease IS NULL
             THEN runnable AND version <= ($6::int8[])[array_position($4::text[], agent)] ELSE lease = $2::int8 END
             AND deaths < $5::int8
         FOR NO KEY UPDATE SKIP LOCKED
-    )) AND EXISTS (SELECT FROM {schema}.workers WHERE id = $3::text AND expires_at > now())
-    RETURNING key, data, payload, date_part('epoch', leased_at), traceparent
+    )) AND EXISTS (SELECT FROM {{schema}}.workers WHERE id = $3::text AND expires_at > now())
+    RETURNING key, data, {PAYLOAD}, date_part('epoch', leased_at), traceparent
 """
 _GROUPS = under("entries", "$1", "key, data")
 _ENTRY = "SELECT data FROM {schema}.entries WHERE key = $1::text"
-_OVERLOOKED = """
-    SELECT key, octet_length(payload) FROM {schema}.steps
+_OVERLOOKED = f"""
+    SELECT key, coalesce(octet_length({PAYLOAD}), 0) FROM {{schema}}.steps
     WHERE runnable AND agent = $1::text AND ready_at < now() - make_interval(secs => $2) AND lease IS NULL
         AND version <= $6::int8 AND deaths < $4::int8 AND NOT ($5 AND EXISTS (
-            SELECT FROM {schema}.tickets t WHERE t.step = steps.key AND t.run = steps.run AND t.fence IS NULL OFFSET 0
+            SELECT FROM {{schema}}.tickets t WHERE t.step = steps.key AND t.run = steps.run AND t.fence IS NULL OFFSET 0
         ))
     ORDER BY ready_at LIMIT $3::int8
 """

@@ -8,7 +8,7 @@ from wayline.core.task import Need, Task
 from wayline.db.arrays import Texts
 from wayline.db.cipher import Cipher, WrongKey
 from wayline.db.database import INCARNATION, Session
-from wayline.db.rows import LEASE_COLUMNS, entry_key, read_task, step_key, take_entry, take_step, under
+from wayline.db.rows import LEASE_COLUMNS, PAYLOAD, entry_key, read_task, step_key, take_entry, take_step, under
 from wayline.db.sealing import enrol
 
 # Rows that others hold are skipped, not waited for, so no order of locking can deadlock or stall a neighbour.
@@ -23,7 +23,7 @@ _EXISTING = "SELECT id FROM {schema}.tasks WHERE id = ANY($1)"
 _STEP = f"key, data, CASE WHEN agent = '' AND octet_length(payload) < 8192 THEN payload END, {LEASE_COLUMNS}"
 _STEPS = {
     "step": f"SELECT {_STEP} FROM {{schema}}.steps WHERE key = ANY($1)",
-    "payload": f"SELECT key, data, payload, {LEASE_COLUMNS} FROM {{schema}}.steps WHERE key = ANY($1)",
+    "payload": f"SELECT key, data, {PAYLOAD}, {LEASE_COLUMNS} FROM {{schema}}.steps WHERE key = ANY($1)",
     # These are read in order to stop or hold them, so they are locked: no claim may slip in after the read.
     "children": f"SELECT {_STEP} FROM {{schema}}.steps WHERE parent = ANY($1) FOR UPDATE",
     "steps": under("steps", "$1", _STEP, "FOR UPDATE"),

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from wayline.core.apply import with_input
 from wayline.core.entries import Entry, Key
 from wayline.core.state import Head, Lease, Payload, Step
 from wayline.core.task import Task
@@ -13,12 +14,25 @@ from wayline.core.values import NOTHING, encode
 from wayline.db.cipher import Cipher
 from wayline.db.database import Row
 
+
+class _Opening(Struct, gc=False):
+    """The parts of an event that hold the payloads of its steps."""
+
+    opened: list[Step]
+    value: Raw = NOTHING
+
+
+_opening = msgspec.json.Decoder(_Opening).decode
 _head = msgspec.json.Decoder(Head).decode
 _step = msgspec.json.Decoder(Step).decode
 _payload = msgspec.json.Decoder(Payload).decode
 _entry: Callable[[bytes], Entry] = msgspec.json.Decoder(Entry).decode
 
 LEASE_COLUMNS = "lease, worker, date_part('epoch', leased_at)"
+PAYLOAD = """coalesce(payload, (
+    SELECT body FROM {schema}.events WHERE task = split_part(key, '/', 1) AND seq = opened_by
+))"""
+"""SQL for what `read_payload` takes: a step's payload, or the event that holds it."""
 
 
 def step_key(task: str, number: int) -> str:
@@ -60,6 +74,7 @@ def task_row(task: Task, cipher: Cipher) -> Row:
 
 
 def step_row(head: Head, step: Step, cipher: Cipher, *, with_payload: bool) -> Row:
+    """Every column before `opened_by`."""
     return (
         step_key(head.id, step.number),
         step.agent,
@@ -89,7 +104,21 @@ def read_task(data: bytes, result: bytes | None, cipher: Cipher) -> Task:
 
 def read_step(data: bytes, payload: bytes | None, cipher: Cipher) -> Step:
     step = _step(cipher.unseal(data))
-    return replace(step, payload=_payload(cipher.unseal(payload))) if payload else step
+    return replace(step, payload=read_payload(step.number, payload, cipher)) if payload else step
+
+
+def is_event(plain: bytes) -> bool:
+    return plain.startswith(b'{"v":')
+
+
+def read_payload(number: int, stored: bytes, cipher: Cipher) -> Payload | None:
+    if not is_event(plain := cipher.unseal(stored)):
+        return _payload(plain)
+    event = _opening(plain)
+    for step in event.opened:
+        if step.number == number:
+            return with_input(step, event.value).payload
+    return None
 
 
 def read_entry(data: bytes, cipher: Cipher) -> Entry:

@@ -55,6 +55,8 @@ steps = sa.Table(
     sa.Column("traceparent", sa.Text),
     sa.Column("data", sa.LargeBinary, nullable=False),
     sa.Column("payload", sa.LargeBinary),
+    # In place of the payload: the seq of the event that holds it.
+    sa.Column("opened_by", sa.BigInteger),
     # No index covers the lease, so that a claim changes no index.
     sa.Column("lease", sa.BigInteger),
     sa.Column("worker", sa.Text),

@@ -223,5 +223,4 @@ class Worker:
 
 
 def _size(claim: Claim) -> int:
-    payload = claim.step.payload
-    return len(payload.input) + len(payload.kept) if payload else 0
+    return claim.step.payload.size if claim.step.payload else 0

@@ -49,6 +49,7 @@ CREATE TABLE steps (
     traceparent text,
     data bytea NOT NULL,
     payload bytea,
+    opened_by bigint,
     lease bigint,
     worker text,
     leased_at timestamptz
