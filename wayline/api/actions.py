@@ -95,7 +95,7 @@ async def fork(request: Request, id: str) -> Response:
     made = new_id() if body.id is None else check_id(body.id)
     same = digest(canonical([id, body.step, bool(data), value]))
     command = Fork(source, body.step, same, data, traceparent(request, body.traceparent), task=made, by=caller(request))
-    _, event = await api.engine.execute(command)
+    event = (await api.engine.execute(command)).event
     return reply((await api.read([made]))[made], 202 if event else 200)
 
 

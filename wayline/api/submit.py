@@ -93,12 +93,12 @@ async def _accept(request: Request, bodies: list[Submission], wait: float, place
         return [], False
     with api.watcher.watch(command.task for command in commands if wait) as watch:
         receipts = await api.engine.settler.submit(commands)
-        repeated = [task.head.id for task, event in receipts if event is None]
+        repeated = [each.task.head.id for each in receipts if each.event is None]
         if wait:
             api.watcher.check(repeated)
             views = await api.wait(watch, wait)
         else:
-            views = {task.head.id: api.view(task, event.at) for task, event in receipts if event}
+            views = {each.task.head.id: api.view(each.task, each.event.at) for each in receipts if each.event}
             views |= await api.read(repeated)
     return [views[command.task] for command in commands], len(repeated) < len(commands)
 

@@ -6,9 +6,8 @@ and a gather that is satisfied by its first branches never starts the others.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from wayline.core import livelock
@@ -24,7 +23,7 @@ from wayline.core.values import NOTHING, checked, encode
 Moves = Sequence[Callable[[], "Moves"]]
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     """Where in the tree some work is, and the chain that led there."""
 
     parent: int
@@ -62,7 +61,7 @@ def start(draft: Draft, plan: Plan, at: Place) -> Moves:
     if isinstance(plan, Handoff):
         return _open_agent(draft, plan.agent, Payload(plan.input), at, delay=plan.delay)
     if not isinstance(plan, Ask) and (message := draft.pop("messages")):
-        return deliver(draft, message, at._replace(trail=Trail(since=draft.event.seq)))
+        return deliver(draft, message, replace(at, trail=Trail(since=draft.event.seq)))
     draft.last += 1
     waiting = Step(draft.last, "receiving", draft.now, parent=at.parent, slot=at.slot, path=at.path, payload=Payload())
     if isinstance(plan, Ask):
@@ -143,7 +142,8 @@ def _join(draft: Draft, number: int) -> tuple[Step, Join]:
 def _open_join(draft: Draft, join: Join, payload: Payload, at: Place) -> Step:
     draft.joins += 1
     wake_at = None if join.timeout is None else draft.now + join.timeout
-    return draft.open(Step(-draft.joins, "joining", draft.now, "", 1, *at, wake_at, join, payload=payload))
+    place = at.parent, at.slot, at.path, at.trail
+    return draft.open(Step(-draft.joins, "joining", draft.now, "", 1, *place, wake_at, join, payload=payload))
 
 
 def _open_agent(draft: Draft, target: str, payload: Payload, at: Place, delay: float = 0.0, left: int = 0) -> Moves:

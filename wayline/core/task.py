@@ -1,16 +1,16 @@
 """A task in memory: whole, or just the rows that the commands at hand need."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from wayline.core.entries import Entry, Key
 from wayline.core.state import Head, Lease, Payload, Step
 from wayline.core.values import NOTHING
 
 
-class Need(NamedTuple):
+class Need(Struct, frozen=True, gc=False):
     """A part of a task: a step, its payload, the steps below a join, every step, one entry or a group of them."""
 
     kind: Literal["step", "payload", "children", "steps", "entry", "group"]

@@ -12,7 +12,8 @@ from wayline.core.events import Event
 from wayline.core.task import Task
 from wayline.db.arrays import Array, Blobs, Bools, Floats, Ints, Texts
 from wayline.db.cipher import Cipher
-from wayline.db.database import Row, Session
+from wayline.db.database import INCARNATION, Row, Session
+from wayline.db.loading import Seen
 from wayline.db.rows import entry_key, entry_row, step_key, step_row, task_row, under
 
 _EVENT_TO_INPUT = 3
@@ -20,7 +21,7 @@ _TASK = (Texts, Texts, Texts, Ints, Floats, Floats, Texts, Texts, Blobs, Blobs)
 _INSERT_TASKS = """
     INSERT INTO {schema}.tasks AS old (id, agent, status, seq, created_at, updated_at, trace_id, origin, data, result)
     SELECT a, b, c, d, to_timestamp(e), to_timestamp(f), g, h, i, convert_from(j, 'UTF8')
-    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j)
+    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j) WHERE @
 """
 _UPDATE_TASKS = """
     ON CONFLICT (id) DO UPDATE SET agent = excluded.agent, status = excluded.status, seq = excluded.seq,
@@ -34,7 +35,7 @@ _INSERT_STEPS = """
         key, agent, state, runnable, parent, ready_at, wake_at, run, version, deaths, traceparent, data, payload,
         opened_by
     ) SELECT a, b, c, d, e, to_timestamp(f), to_timestamp(g), h, i, j, k, l, m, n
-    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j, k, l, m, n) WHERE @
 """
 # A lease is for one run of its step.
 _UPDATE_STEPS = """
@@ -45,26 +46,36 @@ _UPDATE_STEPS = """
         worker = CASE WHEN old.run = excluded.run THEN old.worker END,
         leased_at = CASE WHEN old.run = excluded.run THEN old.leased_at END
 """
-_CLEAR = "DELETE FROM {schema}.%s WHERE key = ANY(array(%s))"
-# Each part is its SQL and the types of its columns. `?` stands for them unnested, and `#` for the next one.
+_CLEAR = "DELETE FROM {schema}.%s WHERE key = ANY(array(%s)) AND @"
+# It takes the locks that the round went without, and they end with the statement.
+_UNCHANGED = f"""
+    SELECT cardinality($1) = (
+        SELECT count(*) FROM (
+            SELECT FROM {{schema}}.tasks WHERE id = ANY($1) AND data = ANY($2) FOR NO KEY UPDATE SKIP LOCKED
+        ) held
+    ) AND {INCARNATION} = $3::text AND (SELECT secret FROM {{schema}}.meta) IS NOT DISTINCT FROM $4::bytea AS ok
+"""
+# Each part is its SQL and the types of its columns. `?` stands for them unnested, `#` for the next one, and `@` for
+# whether the write may happen.
 _PARTS: dict[str, tuple[str, Sequence[type[Array]]]] = {
     "new_tasks": (_INSERT_TASKS, _TASK),
     "old_tasks": (_INSERT_TASKS + _UPDATE_TASKS, _TASK),
     "new_steps": (_INSERT_STEPS, _STEP),
     "old_steps": (_INSERT_STEPS + _UPDATE_STEPS, _STEP),
-    "closed": ("DELETE FROM {schema}.steps WHERE key = ANY(#)", (Texts,)),
+    "closed": ("DELETE FROM {schema}.steps WHERE key = ANY(#) AND @", (Texts,)),
     "put": (
-        "INSERT INTO {schema}.entries SELECT * FROM ROWS FROM (?) ON CONFLICT (key) DO UPDATE SET data = excluded.data",
+        "INSERT INTO {schema}.entries SELECT * FROM ROWS FROM (?) WHERE @ "
+        "ON CONFLICT (key) DO UPDATE SET data = excluded.data",
         (Texts, Blobs),
     ),
-    "removed": ("DELETE FROM {schema}.entries WHERE key = ANY(#)", (Texts,)),
+    "removed": ("DELETE FROM {schema}.entries WHERE key = ANY(#) AND @", (Texts,)),
     "no_steps": (_CLEAR % ("steps", under("steps", "#", "key")), (Texts,)),
     "no_entries": (_CLEAR % ("entries", under("entries", "#", "key")), (Texts,)),
     "no_trials": (_CLEAR % ("trials", under("trials", "#", "key")), (Texts,)),
-    "happened": ("INSERT INTO {schema}.events SELECT * FROM ROWS FROM (?)", (Texts, Ints, Blobs)),
+    "happened": ("INSERT INTO {schema}.events SELECT * FROM ROWS FROM (?) WHERE @", (Texts, Ints, Blobs)),
     # The row's id is drawn while its tasks are locked, so the order of ids is the order of each task's events.
     "pending": (
-        "INSERT INTO {schema}.outbox (tasks, seqs, bytes) SELECT #, #, (SELECT sum(size) FROM unnest(#) size)",
+        "INSERT INTO {schema}.outbox (tasks, seqs, bytes) SELECT #, #, (SELECT sum(size) FROM unnest(#) size) WHERE @",
         (Texts, Ints, Ints),
     ),
 }
@@ -74,6 +85,8 @@ class Changes:
     def __init__(self, cipher: Cipher) -> None:
         self.bytes = 0
         self.events: list[Event] = []
+        self.triggers: list[Trigger] = []
+        """One for each step that the write has made ready."""
         self._cipher = cipher
         self._bodies: list[bytes] = []
         self._tasks: dict[str, Task] = {}
@@ -85,10 +98,10 @@ class Changes:
         self._bodies.append(stored)
         self.bytes += len(stored)
 
-    async def write(self, session: Session, *, to_outbox: bool = True) -> list[Trigger]:
-        """Write the rows as they are now. Returns a trigger for each step that has become ready."""
+    async def write(self, session: Session, *, to_outbox: bool = True, seen: Seen | None = None) -> bool:
+        """Write the rows as they are now. With `seen`, write nothing and return False unless all is still as seen."""
         parts: dict[str, list[Row]] = {name: [] for name in _PARTS}
-        triggers = list(self._collect_steps(parts))
+        self.triggers = list(self._collect_steps(parts))
         self._collect_entries(parts)
         new = {event.task for event in self.events if event.seq == 1}
         for id, task in self._tasks.items():
@@ -101,14 +114,18 @@ class Changes:
         if to_outbox:
             parts["pending"] = [(task, seq, len(body)) for task, seq, body in parts["happened"]]
         names = tuple(name for name, rows in parts.items() if rows)
+        if not names:
+            return True
         params: list[Any] = []
+        if seen:
+            old = {id: head for id, head in seen.heads.items() if id in self._tasks}
+            params += Texts(old), Blobs(old.values()), seen.incarnation, seen.stamp
         for name in names:
             params += (
                 kind(column) for kind, column in zip(_PARTS[name][1], zip(*parts[name], strict=True), strict=True)
             )
-        if names:
-            await session.fetch(_statement(names), *params)
-        return triggers
+        [(written,)] = await session.fetch(_statement(names, bool(seen)), *params)
+        return bool(written)
 
     def _collect_steps(self, parts: dict[str, list[Row]]) -> Iterator[Trigger]:
         # For each step that is still open: the seq and the size of the event that opened it, if one of these did.
@@ -145,12 +162,13 @@ class Changes:
 
 
 @lru_cache(maxsize=2048)
-def _statement(names: tuple[str, ...]) -> str:
+def _statement(names: tuple[str, ...], checked: bool) -> str:
     """Only the parts that have rows, since each costs Postgres time to start even when it has none."""
-    numbers = count(1)
-    clauses = []
+    numbers = count(5 if checked else 1)
+    clauses = [f"unchanged AS ({_UNCHANGED})"] if checked else []
+    allowed = "(SELECT ok FROM unchanged)" if checked else "true"
     for name in names:
         sql, columns = _PARTS[name]
-        sql = sql.replace("?", ", ".join(["unnest(#)"] * len(columns)))
+        sql = sql.replace("?", ", ".join(["unnest(#)"] * len(columns))).replace("@", allowed)
         clauses.append(f"{name} AS ({re.sub('#', lambda _: f'${next(numbers)}', sql)})")
-    return f"WITH {', '.join(clauses)} SELECT"
+    return f"WITH {', '.join(clauses)} SELECT {allowed}"

@@ -1,4 +1,4 @@
-"""Locks tasks and loads the parts of them that a round of commands needs."""
+"""Loads the tasks, and the parts of them, that a round of commands needs: under their locks, or all at one moment."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from wayline.core.errors import Unavailable
 from wayline.core.task import Need, Task
 from wayline.db.arrays import Texts
 from wayline.db.cipher import Cipher, WrongKey
-from wayline.db.database import INCARNATION, Session
+from wayline.db.database import INCARNATION, Row, Session
 from wayline.db.rows import LEASE_COLUMNS, PAYLOAD, entry_key, read_task, step_key, take_entry, take_step, under
 from wayline.db.sealing import enrol
 
@@ -21,17 +21,34 @@ _LOCK = f"""
 _EXISTING = "SELECT id FROM {schema}.tasks WHERE id = ANY($1)"
 # An agent's input is never needed to settle it. A small payload of a join is, and comes along to save a read.
 _STEP = f"key, data, CASE WHEN agent = '' AND octet_length(payload) < 8192 THEN payload END, {LEASE_COLUMNS}"
-_STEPS = {
+_PARTS = {
     "step": f"SELECT {_STEP} FROM {{schema}}.steps WHERE key = ANY($1)",
     "payload": f"SELECT key, data, {PAYLOAD}, {LEASE_COLUMNS} FROM {{schema}}.steps WHERE key = ANY($1)",
     # These are read in order to stop or hold them, so they are locked: no claim may slip in after the read.
     "children": f"SELECT {_STEP} FROM {{schema}}.steps WHERE parent = ANY($1) FOR UPDATE",
     "steps": under("steps", "$1", _STEP, "FOR UPDATE"),
-}
-_ENTRIES = {
     "entry": "SELECT key, data FROM {schema}.entries WHERE key = ANY($1)",
     "group": under("entries", "$1", "key, data"),
 }
+_NO_LEASE = "NULL::int8, NULL::text"
+_AT_ONCE = f"""
+    SELECT 0, {INCARNATION}, secret, NULL::bytea, {_NO_LEASE}, date_part('epoch', clock_timestamp())
+    FROM {{schema}}.meta
+    UNION ALL SELECT 1, id, data, NULL, {_NO_LEASE}, NULL FROM {{schema}}.tasks WHERE id = ANY($1)
+    UNION ALL SELECT 2, {_STEP} FROM {{schema}}.steps WHERE key = ANY($2)
+    UNION ALL SELECT 3, key, data, NULL, {_NO_LEASE}, NULL FROM {{schema}}.entries WHERE key = ANY($3)
+"""
+
+
+class Seen(NamedTuple):
+    """What was read with no lock. A write that rests on it must check that none of it has changed."""
+
+    now: float
+    tasks: dict[str, Task]
+    heads: dict[str, bytes]
+    """Each task's row as it was stored. Every event changes it."""
+    incarnation: str
+    stamp: bytes | None
 
 
 class Locked(NamedTuple):
@@ -57,6 +74,23 @@ async def lock_tasks(session: Session, ids: set[str], unlocked: Iterable[str] = 
     return Locked(now, tasks, busy, incarnation)
 
 
+async def read_at_once(session: Session, ids: set[str], needs: set[tuple[str, Need]]) -> Seen | None:
+    """Tasks with single steps and entries, in one statement. None if the encryption keys need attention first."""
+    cipher = session.cipher
+    steps, entries = (Texts(_key(id, n, cipher) for id, n in needs if n.kind == kind) for kind in ("step", "entry"))
+    rows = sorted(await session.fetch(_AT_ONCE, Texts(ids), steps, entries), key=lambda row: row[0])
+    if not rows or rows[0][0] or rows[0][2] != cipher.stamp or cipher.unlisted:
+        return None
+    _, incarnation, stamp, *_, now = rows[0]
+    heads = {row[1]: row[2] for row in rows if row[0] == 1}
+    tasks = {id: read_task(data, None, cipher) for id, data in heads.items()}
+    for row in rows:
+        if row[0] > 1 and row[1].partition("/")[0] in tasks:
+            _take(tasks, row[1:] if row[0] == 2 else row[1:3], cipher)
+    _note_loaded(tasks, [(id, need) for id, need in needs if id in tasks])
+    return Seen(now, tasks, heads, incarnation, stamp)
+
+
 async def load(session: Session, tasks: dict[str, Task], needs: Iterable[tuple[str, Need]]) -> None:
     """One statement for each kind of need, however many there are."""
     by_kind: dict[str, list[tuple[str, Need]]] = {}
@@ -64,19 +98,28 @@ async def load(session: Session, tasks: dict[str, Task], needs: Iterable[tuple[s
         by_kind.setdefault(pair[1].kind, []).append(pair)
     for kind, wanted in by_kind.items():
         keys = Texts(_key(id, need, session.cipher) for id, need in wanted)
-        if kind in _STEPS:
-            for row in await session.fetch(_STEPS[kind], keys):
-                take_step(tasks[row[0].partition("/")[0]], row, session.cipher)
+        for row in await session.fetch(_PARTS[kind], keys):
+            _take(tasks, row, session.cipher)
+        _note_loaded(tasks, wanted)
+
+
+def _take(tasks: dict[str, Task], row: Row, cipher: Cipher) -> None:
+    task = tasks[row[0].partition("/")[0]]
+    if len(row) == 2:
+        take_entry(task, row[1], cipher)
+    else:
+        take_step(task, row, cipher)
+
+
+def _note_loaded(tasks: dict[str, Task], needs: list[tuple[str, Need]]) -> None:
+    """What was asked for and did not come is known to be absent."""
+    for id, need in needs:
+        if need.kind == "step":
+            tasks[id].steps.setdefault(need.number, None)
+        elif need.kind == "entry":
+            tasks[id].entries.setdefault(need.group, {}).setdefault(need.name, None)
         else:
-            for key, data in await session.fetch(_ENTRIES[kind], keys):
-                take_entry(tasks[key.partition("/")[0]], data, session.cipher)
-        for id, need in wanted:
-            if kind == "step":
-                tasks[id].steps.setdefault(need.number, None)
-            elif kind == "entry":
-                tasks[id].entries.setdefault(need.group, {}).setdefault(need.name, None)
-            else:
-                tasks[id].loaded.add(need)
+            tasks[id].loaded.add(need)
 
 
 def _key(task: str, need: Need, cipher: Cipher) -> str:

@@ -12,10 +12,11 @@ from wayline.db import sealing
 from wayline.db.database import Database
 from wayline.engine import loops
 from wayline.engine.census import Census
+from wayline.engine.deciding import Receipt
 from wayline.engine.drain import Drain
 from wayline.engine.guard import Guard
 from wayline.engine.registry import Registry
-from wayline.engine.settle import Receipt, Settler
+from wayline.engine.settle import Settler
 from wayline.engine.sweep import Sweep
 from wayline.eventlog.cluster import Cluster
 from wayline.eventlog.inbox import Sender

@@ -5,23 +5,21 @@ A round takes whatever arrived during the one before, with no timer. So a lone c
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from wayline.core.claim import Trigger
-from wayline.core.commands import Answer, Command, Env, Leased, Record, Wake
+from wayline.core.commands import Command, Env, Leased, Record
 from wayline.core.decide import CREATING
-from wayline.core.errors import Refused, Unavailable
+from wayline.core.errors import Unavailable
 from wayline.core.events import Event
-from wayline.core.history import advance
-from wayline.core.limits import MIB
 from wayline.core.routes import Routing
-from wayline.core.state import Head
-from wayline.core.task import EVERY_STEP, Need, NotLoaded, Task
+from wayline.core.task import Need
 from wayline.db.changes import Changes
-from wayline.db.database import Contended, Database, Session
-from wayline.db.loading import load, lock_tasks
+from wayline.db.database import Contended, Database
+from wayline.db.loading import load, lock_tasks, read_at_once
+from wayline.engine.deciding import FORESEEABLE, Deciding, Receipt, Request, likely_needs
 from wayline.engine.guard import Guard
 from wayline.engine.loops import Trouble
 
@@ -29,40 +27,9 @@ if TYPE_CHECKING:
     from wayline.telemetry.spans import Spans
 
 _ROUND_COMMANDS = 1000
-_ROUND_BYTES = 16 * MIB
-_EXACT_READS = 4
-"""After this many reads a round stops asking for single rows, so that a deep tree costs few statements."""
+_FEW = 32
+"""Up to this many commands, round trips are most of a round's time, and little is lost if it must be done again."""
 _BUSY_SECONDS = 30.0
-
-
-class Receipt(NamedTuple):
-    task: Task
-    """Whole only if the command made it."""
-    event: Event | None
-    """None if the command had had its effect already."""
-
-
-class Request:
-    """Commands that take effect together or not at all. Only commands that create tasks come in groups."""
-
-    __slots__ = ("commands", "future", "outcome", "patient", "since", "strikes")
-
-    def __init__(self, commands: Sequence[Command], patient: bool) -> None:
-        loop = asyncio.get_running_loop()
-        self.commands = commands
-        self.patient = patient
-        self.future: asyncio.Future[list[Receipt]] = loop.create_future()
-        self.outcome: list[Receipt] | Exception | None = None
-        self.since = loop.time()
-        self.strikes = 0
-
-    def finish(self, outcome: list[Receipt] | Exception) -> None:
-        if self.future.done():
-            return
-        if isinstance(outcome, Exception):
-            self.future.set_exception(outcome)
-        else:
-            self.future.set_result(outcome)
 
 
 class Settler:
@@ -130,34 +97,52 @@ class Settler:
 
     async def _attempt(self, requests: list[Request]) -> None:
         try:
-            changes, triggers = await self._round(requests)
+            changes = await self._round(requests)
         except Exception as error:
             await self._recover(requests, error)
             return
         self._trouble.passed()
-        await self._committed(changes.events, triggers)
+        await self._committed(changes.events, changes.triggers)
         for request in requests:
             if request.outcome is not None:
                 request.finish(request.outcome)
         self._postpone([request for request in requests if request.outcome is None])
 
-    async def _round(self, requests: list[Request]) -> tuple[Changes, list[Trigger]]:
+    async def _round(self, requests: list[Request]) -> Changes:
         commands = [command for request in requests for command in request.commands]
-        ids = {command.task for command in commands if not isinstance(command, CREATING)}
         if not self._guard.may_settle:
             await self._guard.before_settling()
+        needs = {(command.task, need) for command in commands for need in likely_needs(command)}
+        if len(commands) <= _FEW and all(isinstance(command, FORESEEABLE) for command in commands):
+            changes = await self._without_locks(requests, {command.task for command in commands}, needs)
+            if changes:
+                return changes
+        ids = {command.task for command in commands if not isinstance(command, CREATING)}
         async with self._db.session("BEGIN") as session:
             # 1. Lock the tasks. A new one has no row to lock: its insert fails if another process gets there first.
             now, tasks, busy, incarnation = await lock_tasks(session, ids, {command.task for command in commands} - ids)
             self._guard.confirm(incarnation)
             # 2. Pass the commands through the core, reading what it asks for. It checks each lease's token.
-            changes = Changes(session.cipher)
-            needs = {(c.task, need) for c in commands if c.task in tasks for need in _likely_needs(c)}
-            await _decide(
-                session, tasks, [r for r in requests if _reset(r, busy)], needs, Env(now, self._routing()), changes
-            )
+            deciding = Deciding(requests, tasks, busy, Env(now, self._routing()), session.cipher)
+            await load(session, tasks, [pair for pair in needs if pair[0] in tasks])
+            while needs := deciding.go_on():
+                await load(session, tasks, needs)
             # 3. Write the tasks, steps, events and the outbox row, and commit.
-            return changes, await changes.write(session)
+            await deciding.changes.write(session)
+            return deciding.changes
+
+    async def _without_locks(
+        self, requests: list[Request], ids: set[str], needs: set[tuple[str, Need]]
+    ) -> Changes | None:
+        """The same in two round trips, not five. None if the core needs more rows, or another process came between."""
+        async with self._db.session() as session:
+            if not (seen := await read_at_once(session, ids, needs)):
+                return None
+            self._guard.confirm(seen.incarnation)
+            deciding = Deciding(requests, seen.tasks, set(), Env(seen.now, self._routing()), session.cipher)
+            if deciding.go_on() or not await deciding.changes.write(session, seen=seen):
+                return None
+            return deciding.changes
 
     async def _recover(self, requests: list[Request], error: Exception) -> None:
         if isinstance(error, Unavailable) and not isinstance(error, Contended):
@@ -190,66 +175,3 @@ class Settler:
                 later.setdefault(min(request.strikes, 50), []).append(request)
         for strikes, group in later.items():
             loop.call_later(0.001 * strikes, self._enqueue, group)
-
-
-def _reset(request: Request, busy: set[str]) -> bool:
-    request.outcome = None
-    return not busy or not any(command.task in busy for command in request.commands)
-
-
-def _likely_needs(command: Command) -> Iterator[Need]:
-    if isinstance(command, Leased | Wake | Answer):
-        yield Need("step", command.step)
-        if isinstance(command, Leased) and command.parent:
-            yield Need("step", command.parent)
-
-
-async def _decide(
-    session: Session,
-    tasks: dict[str, Task],
-    requests: list[Request],
-    needs: set[tuple[str, Need]],
-    env: Env,
-    changes: Changes,
-) -> None:
-    """Give each request its outcome. Those for which the round has no room are left with none."""
-    reads = 0
-    while requests:
-        await load(session, tasks, needs)
-        reads, needs, waiting = reads + 1, set(), []
-        for request in requests:
-            if changes.bytes > _ROUND_BYTES:
-                return
-            try:
-                request.outcome = _advance(session, tasks, request.commands, env, changes)
-            except NotLoaded as missing:
-                waiting.append(request)
-                needs.update(
-                    (request.commands[0].task, n if reads < _EXACT_READS else _wider(n)) for n in missing.needs
-                )
-            except Refused as refusal:
-                request.outcome = refusal
-        requests = waiting
-
-
-def _advance(
-    session: Session, tasks: dict[str, Task], commands: Sequence[Command], env: Env, changes: Changes
-) -> list[Receipt]:
-    made: dict[str, Task] = {}
-    steps = []
-    for command in commands:
-        task = (
-            tasks.get(command.task) or made.get(command.task) or made.setdefault(command.task, Task(Head(command.task)))
-        )
-        steps.append((task, advance(task, command, env)))
-    tasks.update(made)
-    for task, step in steps:
-        if step:
-            changes.add(task, step[0], session.cipher.seal(step[1]))
-    return [Receipt(task, step[0] if step else None) for task, step in steps]
-
-
-def _wider(need: Need) -> Need:
-    if need.kind == "entry":
-        return Need("group", group=need.group)
-    return EVERY_STEP if need.kind in ("step", "children") else need

@@ -9,11 +9,12 @@ from wayline.core.commands import Command, Release, Wake
 from wayline.core.errors import Refused, WaylineError
 from wayline.db import fleet, leases, outbox, tickets
 from wayline.db.database import Database
+from wayline.engine.deciding import Receipt
 from wayline.engine.drain import Drain
 from wayline.engine.loops import Trouble, repeat
 from wayline.engine.registry import Registry
 from wayline.engine.reroute import Rerouter
-from wayline.engine.settle import Receipt, Settler
+from wayline.engine.settle import Settler
 
 _log = logging.getLogger("wayline")
 _DUE_AT_ONCE = 2000

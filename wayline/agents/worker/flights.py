@@ -14,7 +14,8 @@ from wayline.core.claim import Claim
 from wayline.core.commands import Command, Release, Settle
 from wayline.core.errors import Invalid, LeaseLost, NotFound
 from wayline.core.state import Usage
-from wayline.engine.settle import Receipt, Settler
+from wayline.engine.deciding import Receipt
+from wayline.engine.settle import Settler
 
 if TYPE_CHECKING:
     from wayline.telemetry.spans import Attempt
