@@ -5,17 +5,19 @@ import json
 import time
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from tests.recovery.apps import app
-from tests.recovery.stores import administer, assert_in_order, lose_database, produce, rows
+from tests.recovery.stores import admin, administer, assert_in_order, lose_database, produce, rows
 from tests.stack import until
 from wayline.core.commands import Cancel, Handoff, Submit
-from wayline.core.errors import WaylineError
+from wayline.core.errors import Unavailable, WaylineError
 from wayline.core.values import checked
 from wayline.engine.engine import Engine
 from wayline.engine.replay import replay, verify
+from wayline.eventlog.cluster import Cluster
+from wayline.eventlog.reader import reading
 
 
 async def write(stack, *ids):
@@ -27,6 +29,34 @@ async def write(stack, *ids):
         await engine.drain.flush()
 
 
+async def delete_topics(stack, *topics):
+    """The controller answers before the broker has forgotten them."""
+    administer(stack, "delete_topics", list(topics))
+    with admin(stack) as client:
+        await until(lambda: client.list_topics(timeout=30).topics.keys().isdisjoint(topics))
+
+
+async def test_a_reader_waits_for_a_leader_but_not_for_a_missing_topic(stack, monkeypatch):
+    refusals = [KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE, KafkaError.UNKNOWN_TOPIC_OR_PART]
+
+    class Early(Consumer):
+        def get_watermark_offsets(self, *arguments):
+            if refusals:
+                raise KafkaException(KafkaError(refusals.pop()))
+            return super().get_watermark_offsets(*arguments)
+
+    monkeypatch.setattr("wayline.eventlog.cluster.Consumer", Early)
+    cluster = Cluster(stack.settings())
+    async with reading(cluster) as reader:
+        assert (await reader.spans(), refusals) == ({0: range(0), 1: range(0)}, [])
+    await delete_topics(stack, cluster.log)
+    # Were the missing topic waited for, this would outlast the test's own timeout.
+    monkeypatch.setattr("wayline.eventlog.reader.TIMEOUT", 600)
+    with pytest.raises(Unavailable, match="wayline migrate"):
+        async with reading(cluster) as reader:
+            await reader.spans()
+
+
 @pytest.mark.parametrize("loss", ["tail", "offsets used again", "records", "topic"])
 async def test_lost_events_are_written_again_before_new_ones(stack, loss):
     log = f"{stack.namespace}.events"
@@ -34,7 +64,7 @@ async def test_lost_events_are_written_again_before_new_ones(stack, loss):
     if loss == "records":
         administer(stack, "delete_records", [TopicPartition(log, partition, -1) for partition in (0, 1)])
     elif loss == "topic":
-        administer(stack, "delete_topics", [log, f"{stack.namespace}.dead-letters"])
+        await delete_topics(stack, log, f"{stack.namespace}.dead-letters")
     else:
         # No tool cuts a topic's tail off, so the database is given what the log would have lost.
         [(body,)] = stack.sql("SELECT body FROM events WHERE task = 'a' AND seq = 1")

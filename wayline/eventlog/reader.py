@@ -23,6 +23,12 @@ _TUNING = {
 _BATCH_RECORDS = 4000
 _BATCH_BYTES = 8 * MIB
 _PATIENCE = 15.0
+_NO_LEADER_YET = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+}
 
 Spans = Mapping[int, range]
 """Some offsets of each partition."""
@@ -56,6 +62,18 @@ class LogReader:
         self._consumer.close()
 
     def _spans(self, task: str | None) -> Spans:
+        """A broker lists a new partition a moment before it leads it, and librdkafka does not wait for that."""
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            try:
+                return self._ask_for_spans(task)
+            except KafkaException as error:
+                if error.args[0].code() not in _NO_LEADER_YET or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.05)
+
+    def _ask_for_spans(self, task: str | None) -> Spans:
+        """A topic that is not even listed is missing, which waiting would not mend."""
         log = self._cluster.log
         found = self._consumer.list_topics(log, TIMEOUT).topics[log]
         if found.error:
