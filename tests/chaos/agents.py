@@ -25,6 +25,10 @@ def note(ctx, what="started", *details):
     return stamp
 
 
+def stamped(value, *stamps):
+    return {"n": value, "stamps": list(stamps)}
+
+
 @agent
 async def first(job: dict, ctx: Context):
     return handoff(second, {**job, "n": job["n"] + 1, "stamps": [note(ctx)]})
@@ -35,18 +39,17 @@ async def second(job: dict, ctx: Context):
     stamp = note(ctx)
     if job["nap"]:
         await asyncio.sleep(job["nap"])
-    return handoff(third, {"n": job["n"] * 2, "stamps": [*job["stamps"], stamp]})
+    return handoff(third, stamped(job["n"] * 2, *job["stamps"], stamp))
 
 
 @agent
 async def third(job: dict, ctx: Context):
-    return {"n": job["n"] - 3, "stamps": [*job["stamps"], note(ctx)]}
+    return stamped(job["n"] - 3, *job["stamps"], note(ctx))
 
 
 @agent
 async def mixed(job: dict, ctx: Context):
-    note(ctx)
-    n = job["n"]
+    n, stamp = job["n"], note(ctx)
     match job["kind"]:
         case "tree":
             late = handoff(square, n, delay=20)
@@ -63,7 +66,7 @@ async def mixed(job: dict, ctx: Context):
             receipt = await ctx.once("pay", lambda: pay(ctx), returns=str)
             if ctx.attempt < 3:
                 raise OSError("not yet")
-            return receipt
+            return stamped(receipt, stamp)
         case "locks":
             one, other = random.Random(n).sample(range(8), 2)
             async with ctx.lock(f"lock-{one}") as outer:
@@ -71,15 +74,15 @@ async def mixed(job: dict, ctx: Context):
                 async with ctx.lock(f"lock-{other}") as inner:
                     await hold(ctx, f"lock-{other}", inner)
                 note(ctx, "held", f"lock-{one}", outer, since, time.monotonic())
-            return n
+            return stamped(n, stamp)
         case "limit":
-            return handoff(pooled, n)
+            return handoff(pooled, stamped(n, stamp))
         case "talk":
             return gather([ask("Which number?", answer=int), receive(), receive()])
         case "retry":
             if not (FOLDER / f"{ctx.task_id}.mended").exists():
                 raise Fail("broken")
-            return n
+            return stamped(n, stamp)
         case "cancel":
             return gather([handoff(linger, None), ask("Never answered", answer=int)])
         case "big":
@@ -99,8 +102,7 @@ async def hold(ctx, name, fence):
 
 @agent
 def square(n: int, ctx: Context):
-    note(ctx)
-    return n * n
+    return stamped(n * n, note(ctx))
 
 
 @agent
@@ -111,22 +113,22 @@ async def refuse(_: None, ctx: Context):
 
 @agent
 async def excuse(failure: Failure, ctx: Context):
-    note(ctx)
-    return "excused"
+    return stamped("excused", note(ctx))
 
 
 @agent
 async def debit(amount: int, ctx: Context):
-    note(ctx)
+    stamp = note(ctx)
     ctx.state["balance"] = ctx.state.get("balance", 100) - amount
     ctx.state.add("debits", 1)
+    return stamped(None, stamp)
 
 
 @app.agent(uses=[pool])
-async def pooled(n: int, ctx: Context):
-    note(ctx)
+async def pooled(job: dict, ctx: Context):
+    stamp = note(ctx)
     await hold(ctx, "pool", None)
-    return n
+    return stamped(job["n"], *job["stamps"], stamp)
 
 
 @agent
@@ -137,5 +139,4 @@ async def linger(_: None, ctx: Context):
 
 @agent
 async def weigh(text: str, ctx: Context):
-    note(ctx)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return stamped(hashlib.sha256(text.encode()).hexdigest(), note(ctx))

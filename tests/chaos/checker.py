@@ -11,62 +11,84 @@ POOL_SLOTS = 2
 BY_A_RUN = {"step_settled", "step_failed", "attempt_failed", "step_went_stale", "call_recorded"}
 
 
-class Checker:
+class Evidence:
+    """What the stores and the journals hold after a run."""
+
     def __init__(self, database_url, bootstrap_servers, namespace, folder):
-        self.findings = defaultdict(list)
-        """By the rule that was broken: the task, and what was seen."""
-        self.counts = Counter()
-        self.log = defaultdict(list)
-        self._settled = set()
+        self.records = []
+        """The task, partition, seq and body of each event on the log, copies too, in the order of arrival."""
+        self.split = 0
         self._read_log(bootstrap_servers, f"{namespace}.events")
-        self._read_journals(folder)
+        # A kill can cut the last line short.
+        self.notes = [line for journal in folder.glob("*.journal") for line in journal.read_text().split("\n")[:-1]]
         with psycopg.connect(database_url, options=f"-c search_path={namespace}") as db:
             self.rows = {id: rest for id, *rest in db.execute("SELECT id, seq, status, result FROM tasks")}
             self.stored = defaultdict(list)
             for task, digest in db.execute("SELECT task, sha256(body) FROM events ORDER BY task, seq"):
                 self.stored[task].append(digest)
-            for key, state, worker in db.execute("SELECT key, state, worker FROM steps"):
-                self.find("stuck", key.partition("/")[0], f"step {key} is still {state}, with worker {worker}")
-            for (tasks,) in db.execute("SELECT tasks FROM outbox"):
-                self.find("stuck", tasks[0], "its event is still in the outbox")
-
-    def find(self, rule, task, what):
-        self.findings[rule].append((task, what))
-
-    def check(self, told):
-        for task in (self.rows.keys() | self.log.keys()) - {one.id for one in told}:
-            self.find("invented", task, "no client submitted it")
-        for one in told:
-            events = self._history(one.id)
-            self._steps(one.id, events)
-            self._answers(one, events)
-        self._exclusion()
-        return self
+            self.steps = db.execute("SELECT key, state, worker FROM steps").fetchall()
+            self.outbox = db.execute("SELECT tasks FROM outbox").fetchall()
 
     def _read_log(self, servers, topic):
         config = {"bootstrap.servers": servers, "group.id": "checker", "enable.auto.commit": False, "log_level": 0}
         consumer = Consumer({**config, "enable.partition.eof": True, "fetch.queue.backoff.ms": 10})
         unread = set(consumer.list_topics(topic, 60).topics[topic].partitions)
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
-        parts, homes, early = defaultdict(dict), {}, defaultdict(dict)
+        parts = defaultdict(dict)
         while unread:
             for record in consumer.consume(10_000, 0.1):
                 if record.error():
                     if record.error().code() == KafkaError._PARTITION_EOF:
                         unread.discard(record.partition())
                     continue
-                task, body, headers = record.key().decode(), record.value(), dict(record.headers())
-                if homes.setdefault(task, record.partition()) != record.partition():
-                    self.find("order", task, "its events are on two partitions")
+                body, headers = record.value(), dict(record.headers())
                 if "part" in headers:
                     number, count = map(int, headers["part"].split(b"/"))
-                    parts[headers["digest"]][number] = body
-                    if len(parts[headers["digest"]]) < count:
+                    whole = record.partition(), headers["digest"]
+                    parts[whole][number] = body
+                    if len(parts[whole]) < count:
                         continue
-                    body = b"".join(part for _, part in sorted(parts.pop(headers["digest"]).items()))
-                    self.counts["split events"] += 1
-                self._arrived(task, int(headers["seq"]), body, early[task])
+                    body = b"".join(part for _, part in sorted(parts.pop(whole).items()))
+                    self.split += 1
+                self.records.append((record.key().decode(), record.partition(), int(headers["seq"]), body))
         consumer.close()
+
+
+class Checker:
+    def __init__(self, evidence):
+        self.evidence, self.rows, self.stored = evidence, evidence.rows, evidence.stored
+        self.findings = defaultdict(list)
+        """By the rule that was broken: the task, and what was seen."""
+        self.counts = Counter({"split events": evidence.split})
+        self.log = defaultdict(list)
+        self._settled = set()
+
+    def find(self, rule, task, what):
+        self.findings[rule].append((task, what))
+
+    def check(self, told):
+        self._arrivals()
+        self._journals()
+        for key, state, worker in self.evidence.steps:
+            self.find("stuck", key.partition("/")[0], f"step {key} is still {state}, with worker {worker}")
+        for (tasks,) in self.evidence.outbox:
+            self.find("stuck", tasks[0], "its event is still in the outbox")
+        for task in (self.rows.keys() | self.log.keys()) - {one.id for one in told}:
+            self.find("invented", task, "no client submitted it")
+        for one in told:
+            events = self._history(one.id)
+            self._steps(one.id, events)
+            self._deaths(one, events)
+            self._answers(one, events)
+        self._exclusion()
+        return self
+
+    def _arrivals(self):
+        homes, early = {}, defaultdict(dict)
+        for task, partition, seq, body in self.evidence.records:
+            if homes.setdefault(task, partition) != partition:
+                self.find("order", task, "its events are on two partitions")
+            self._arrived(task, seq, body, early[task])
 
     def _arrived(self, task, seq, body, early):
         bodies = self.log[task]
@@ -81,20 +103,17 @@ class Checker:
         while len(bodies) + 1 in early:
             bodies.append(early.pop(len(bodies) + 1))
 
-    def _read_journals(self, folder):
+    def _journals(self):
         self.started, self.paid, self.held = {}, defaultdict(list), []
-        for journal in folder.glob("*.journal"):
-            # A kill can cut the last line short.
-            for line in journal.read_text().split("\n")[:-1]:
-                what, task, step, run, pid, *details = json.loads(line)
-                if what == "paid":
-                    self.paid[task].append((run, *details))
-                elif what == "held":
-                    self.held.append(((task, step, run), *details))
-                elif (task, step, run) in self.started:
-                    self.find("lease", task, f"run {run} of step {step} was started twice")
-                else:
-                    self.started[task, step, run] = pid
+        for what, task, step, run, pid, *details in map(json.loads, self.evidence.notes):
+            if what == "paid":
+                self.paid[task].append((run, *details))
+            elif what == "held":
+                self.held.append(((task, step, run), *details))
+            elif (task, step, run) in self.started:
+                self.find("lease", task, f"run {run} of step {step} was started twice")
+            else:
+                self.started[task, step, run] = pid
         self.counts["runs"] = len(self.started)
 
     def _history(self, task):
@@ -136,6 +155,22 @@ class Checker:
             for closed in event.get("closed", ()):
                 live.pop(closed, None)
 
+    def _deaths(self, told, events):
+        """The load retries `WorkerKilled`, which would hide a step that is given up before its third death."""
+        interrupted, killed = Counter(), False
+        for event in events:
+            step, error = event.get("step"), event.get("error", {}).get("type")
+            if event["type"] == "step_interrupted" and not error:
+                interrupted[step] += 1
+            elif event["type"] == "step_failed" and error == "WorkerKilled":
+                killed = True
+                if (count := interrupted.pop(step, 0)) < 2:
+                    self.find(
+                        "killed", told.id, f"event {event['seq']} gives up step {step} after {count} interruptions"
+                    )
+        if told.killed and not killed:
+            self.find("killed", told.id, "a client was told WorkerKilled, which the log does not bear out")
+
     def _answers(self, told, events):
         task = told.id
         if told.error:
@@ -155,21 +190,32 @@ class Checker:
         if (seq, status, json.loads(result or "null")) != (len(events), end["status"], end["result"]):
             self.find("stores", task, f"the row has {self.rows[task]}, the log {len(events)} events, the client {end}")
         if told.kind in ("chain", "nap") and end["result"]:
-            self._stamps(task, end["result"]["stamps"])
-            end["result"] = end["result"]["n"]
-        elif told.kind == "once":
+            stamps = end["result"]["stamps"]
+            if [step for step, _, _ in stamps] != [1, 2, 3]:
+                self.find("twice", task, f"the result passed through {stamps}")
+        end["result"] = self._unstamped(task, end["result"])
+        if told.kind == "once":
             expected["result"] = self._receipt(task, events)
         if end != expected:
             self.find("result", task, f"got {end}, expected {expected}")
         return None
 
-    def _stamps(self, task, stamps):
-        """The result names the runs that really made it, whatever the events say."""
-        if [step for step, _, _ in stamps] != [1, 2, 3]:
-            self.find("twice", task, f"the result passed through {stamps}")
-        for step, run, pid in stamps:
-            if (task, step, run) not in self._settled or self.started.get((task, step, run)) != pid:
-                self.find("lease", task, f"the result is from run {run} of step {step}, which had lost its lease")
+    def _unstamped(self, task, value):
+        """Stamps name the runs that really made a result. An event names the lease that was stored, whoever sent it."""
+        match value:
+            case {"n": inner, "stamps": stamps}:
+                self.counts["stamps"] += len(stamps)
+                for step, run, pid in stamps:
+                    if (task, step, run) not in self._settled or self.started.get((task, step, run)) != pid:
+                        self.find(
+                            "stamp", task, f"the result is from run {run} of step {step}, which had lost its lease"
+                        )
+                return inner
+            case dict():
+                return {name: self._unstamped(task, inner) for name, inner in value.items()}
+            case list():
+                return [self._unstamped(task, inner) for inner in value]
+        return value
 
     def _receipt(self, task, events):
         """One payment is recorded, and no later run pays again."""

@@ -1,7 +1,11 @@
-"""The faults. Each harms one target for a few seconds, and returns once it has undone that."""
+"""The faults. Each harms one target for a few seconds, and returns once it has undone that.
+
+One that needs work to strike returns `MISSED` if it cannot show that it struck any.
+"""
 
 import asyncio
 import itertools
+import json
 import random
 import signal
 import time
@@ -14,6 +18,8 @@ from confluent_kafka import Producer
 
 from tests.chaos.cluster import LEASE_SECONDS, SKEW
 
+MISSED = "missed"
+MEDDLINGS = ("lose", "duplicate", "reorder")
 NOT_TRIGGERS = [
     *(None, b"", b"\xff\xfe", b"{", b"[]", b"null", b'{"step":"1"}', b'{"step":1.5}', b"[" * 5000),
     *(b'{"step":%d,"size":%d}' % pair for pair in itertools.product((-1, 0, 1, 2, 2**63, 10**30), (-1, 0, 2**62))),
@@ -48,15 +54,36 @@ async def freeze(cluster, target, seconds):
 
 async def outlive_lease(cluster, worker, seconds):
     """Freeze a worker until its steps have been taken from it, so that it wakes with outcomes that nobody wants."""
-    with frozen(worker) as pid:
-        deadline = time.monotonic() + 4 * LEASE_SECONDS
-        await asyncio.sleep(LEASE_SECONDS)
-        while time.monotonic() < deadline:
-            with suppress(psycopg.OperationalError):
-                held = "SELECT 1 FROM steps WHERE worker LIKE %s LIMIT 1"
-                if not await asyncio.to_thread(cluster.stack.sql, held, f"%-{pid}-%"):
-                    return
+    held = partial(_ask, cluster, "SELECT key, run FROM steps WHERE worker LIKE %s", f"%-{worker.pid}-%")
+    deadline = time.monotonic() + 1
+    while not await held():
+        if time.monotonic() > deadline:
+            return MISSED
+        await asyncio.sleep(0.05)
+    with frozen(worker):
+        runs, deadline = set(await held()), time.monotonic() + 4 * LEASE_SECONDS
+        while await held() and time.monotonic() < deadline:
             await asyncio.sleep(0.25)
+    # A step also leaves a frozen worker by an outcome that was already on its way.
+    tasks = [key.partition("/")[0] for key, _ in runs]
+    for (body,) in await _ask(cluster, "SELECT body FROM events WHERE task = ANY(%s)", tasks):
+        event = json.loads(body)
+        taken = event["type"] == "step_interrupted" and "error" not in event
+        if taken and (f"{event['task']}/{event['step']}", event.get("run", 0)) in runs:
+            return None
+    return MISSED
+
+
+async def _ask(cluster, *query):
+    """Waits out another fault that has Postgres down."""
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return await asyncio.to_thread(cluster.stack.sql, *query)
+        except psycopg.OperationalError:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.25)
 
 
 async def kill_node(cluster, node, seconds):
@@ -93,20 +120,31 @@ async def delay(cluster, proxy, seconds):
 
 
 async def meddle(cluster, switch, seconds):
+    before = meddled(switch)
     switch.touch()
     await asyncio.sleep(seconds)
     switch.unlink()
+    return MISSED if meddled(switch) == before else None
+
+
+def meddled(switch):
+    """How many triggers the processes have done this to."""
+    tally = switch.with_suffix(".tally")
+    return tally.stat().st_size if tally.exists() else 0
 
 
 async def malform(cluster, _, seconds):
+    errors = []
+
     def send():
-        producer = Producer({"bootstrap.servers": cluster.servers.bootstrap_servers, "log_level": 0})
+        config = {"bootstrap.servers": cluster.servers.bootstrap_servers, "log_level": 0}
+        producer = Producer({**config, "on_delivery": lambda error, _: errors.append(error)})
         keys = [None, b"", b"\xff", b"a\0b", b"a/1", b"chain-1", b"x" * 5000]
         for agent, key, body in itertools.product(("first", "third", "mixed", "pooled"), keys, NOT_TRIGGERS):
             producer.produce(f"{cluster.stack.namespace}.inbox.{agent}", body, key)
-        producer.flush(20)
+        return producer.flush(20)
 
-    await asyncio.to_thread(send)
+    return MISSED if await asyncio.to_thread(send) or any(errors) else None
 
 
 def catalogue(cluster):
@@ -126,7 +164,7 @@ def catalogue(cluster):
         "shift clock": (shift_clock, cluster.workers[-1:]),
         **{f"cut {kind}": (cut, links) for kind, links in cluster.links.items()},
         **{f"delay {kind}": (delay, links) for kind, links in cluster.links.items()},
-        **{f"{how} triggers": (meddle, [cluster.folder / how]) for how in ("lose", "duplicate", "reorder")},
+        **{f"{how} triggers": (meddle, [cluster.folder / how]) for how in MEDDLINGS},
         "malform triggers": (malform, [cluster.folder / "inboxes"]),
     }
 

@@ -26,20 +26,33 @@ def shift_the_clock(seconds):
 
 
 def meddle_with_triggers(folder):
-    """A file's presence switches each fault on."""
+    """A file's presence switches each fault on. Another file grows by a byte for each trigger that it strikes."""
     from wayline.eventlog.inbox import Sender
 
     send, held = Sender.send, []
 
+    def is_on(how):
+        return (folder / how).exists()
+
+    def tally(how, count):
+        with (folder / f"{how}.tally").open("ab") as file:
+            file.write(b"." * count)
+
     def meddled(self, triggers):
-        if (folder / "lose").exists():
+        triggers = list(triggers)
+        if is_on("lose"):
+            tally("lose", len(triggers))
             return
-        held.extend(list(triggers) * (3 if (folder / "duplicate").exists() else 1))
-        if (folder / "reorder").exists():
+        held.extend(triggers)
+        if is_on("duplicate"):
+            tally("duplicate", len(triggers))
+            held.extend(triggers * 2)
+        leaving = len(held)
+        if is_on("reorder"):
+            before = list(held)
             random.shuffle(held)
-            leaving = len(held) // 4
-        else:
-            leaving = len(held)
+            leaving //= 4
+            tally("reorder", sum(held[place] != before[place] for place in range(leaving)))
         send(self, held[:leaving])
         del held[:leaving]
 

@@ -9,15 +9,17 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 
 from tests.chaos import faults
-from tests.chaos.checker import Checker
+from tests.chaos.checker import Checker, Evidence
 from tests.chaos.cluster import Cluster, Node
-from tests.chaos.load import Load, plan
+from tests.chaos.load import Load, Told, plan
 from tests.stack import until
 
 PACE = 1.0
 """Seconds from one fault to the next, at least. Most last longer, so they overlap."""
 AT_ONCE = 3
 OPEN_TASKS = 5000
+EXTRA_TASKS = 12
+"""Slow ones, added for each new try of a fault that found nothing to strike."""
 STUCK_SECONDS = 120
 """With no fault under way, this long with no task ending means that the rest never will."""
 ALARMS = re.compile(
@@ -57,13 +59,13 @@ class Run:
 
     async def _storm(self):
         """Each fault comes with its share of the tasks, so that none strikes an idle system."""
-        parts = max(self.faults, 1) * 10
+        parts, planned = max(self.faults, 1) * 10, len(self.told)
         coming = faults.schedule(self.cluster, self.faults, self.only)
         async with asyncio.TaskGroup() as group:
             for part in range(parts):
                 if not await self._while_moving(lambda: len(self.load.open) > OPEN_TASKS):
                     return
-                for told in self.told[len(self.told) * part // parts : len(self.told) * (part + 1) // parts]:
+                for told in self.told[planned * part // parts : planned * (part + 1) // parts]:
                     self.load.start(told)
                 await asyncio.sleep(PACE / 10)
                 if part % 10 == 5 and (fault := next(coming, None)):
@@ -78,10 +80,21 @@ class Run:
                 # A process that is still starting has no work to lose.
                 await until(lambda: target.pid and target.is_ready(), STUCK_SECONDS)
             self._record(f"begins {name}: {target.name}, {seconds} s")
-            await fault(self.cluster, target, seconds)
-            self._record(f"ends   {name}: {target.name}")
-        self.done[name] += 1
+            deadline = time.monotonic() + STUCK_SECONDS
+            while await fault(self.cluster, target, seconds) == faults.MISSED:
+                self._record(f"misses {name}: {target.name}")
+                if time.monotonic() > deadline:
+                    break
+                self._add_tasks()
+            else:
+                self._record(f"ends   {name}: {target.name}")
+                self.done[name] += 1
         self._calm_at = time.monotonic()
+
+    def _add_tasks(self):
+        for index in range(len(self.told), len(self.told) + EXTRA_TASKS):
+            self.told.append(told := Told(f"nap-{index}", "nap", index))
+            self.load.start(told)
 
     def _record(self, text):
         with (self.cluster.folder / "faults.txt").open("a") as file:
@@ -118,9 +131,12 @@ class Run:
         stores = cluster.servers.database_url, cluster.servers.bootstrap_servers, stack.namespace
         submitted = [told for told in self.told if told.expected]
         checker, verified = await asyncio.gather(
-            asyncio.to_thread(lambda: Checker(*stores, cluster.folder).check(submitted)),
+            asyncio.to_thread(lambda: Checker(Evidence(*stores, cluster.folder)).check(submitted)),
             stack.command("replay", "--verify"),
         )
+        if (self.load.ended, self.done.total()) != (len(self.told), self.faults):
+            tasks = f"{self.load.ended:,} of {len(self.told):,} tasks ended"
+            checker.find("incomplete", "", f"{tasks}, and {self.done.total()} of {self.faults} faults were done")
         if verified.returncode:
             checker.find("replay --verify", "", (verified.stdout + verified.stderr)[-1000:])
         for node in cluster.nodes:
@@ -131,6 +147,8 @@ class Run:
         for task in {task for found in checker.findings.values() for task, _ in found[:5] if task}:
             (cluster.folder / f"{task}.jsonl").write_bytes(b"\n".join(checker.log[task]))
         checker.counts["tasks retried after WorkerKilled"] = sum(told.killed > 0 for told in self.told)
+        for how in faults.MEDDLINGS:
+            checker.counts[f"triggers struck by {how}"] = faults.meddled(cluster.folder / how)
         return checker
 
     def summary(self, checker):
