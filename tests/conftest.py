@@ -2,13 +2,28 @@
 
 import pytest
 
-from tests.servers import real_servers
+from tests.servers import local_servers, real_servers
 from tests.stack import Stack
+
+LONGEST = {"test_chaos.py": 0, "test_docs.py": 1, "test_crashes.py": 2}
+"""In this order one process gets the first and the third, which each fill the CPU, and so they never overlap."""
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that the run does not end with one process waiting for the other."""
+    items.sort(key=lambda item: LONGEST.get(item.path.name, len(LONGEST)))
 
 
 @pytest.fixture(scope="session")
 def servers():
     with real_servers() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def own_servers():
+    """For a module that harms its servers."""
+    with local_servers() as running:
         yield running
 
 

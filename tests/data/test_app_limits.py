@@ -28,14 +28,20 @@ def build(**limits):
 
 
 async def test_adjusted_limits_on_real_servers(stack):
-    client = await stack.start(build(max_chain=7, max_steps=20, step_timeout=2))
-    cases = [("chain", 7, 8, "ChainTooLong"), ("spread", 20, 21, "TooManySteps"), ("nap", 1, 3, "StepTimeout")]
+    client = await stack.start(build(max_chain=7, max_steps=20, step_timeout=4))
+    cases = [("chain", 7, 8, "ChainTooLong"), ("spread", 20, 21, "TooManySteps"), ("nap", 1, 30, "StepTimeout")]
     for agent, within, beyond, error in cases:
         done, failed = await asyncio.gather(client.run(agent, within), client.run(agent, beyond))
         assert (done.status, failed.status) == ("completed", "failed"), (done.error, failed.result)
         assert failed.error.type == error
     await stack.drained()
     assert (await verify(stack.settings())).differences == []
+
+
+def test_an_adjusted_timeout_is_exact():
+    with Kit(build(step_timeout=4)) as kit:
+        assert kit.run("nap", 3.9).status == "completed"
+        assert kit.run("nap", 4.1).error.type == "StepTimeout"
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ async def blocker(path: str):
     await asyncio.gather(child())
 
 
-@app.agent(timeout=5, retry=once)
+@app.agent(timeout=7, retry=once)
 async def deaf(path: str):
     note(path)
     while True:

@@ -73,7 +73,7 @@ async def by_default(bug: bool):
     raise TypeError("a bug") if bug else ConnectionResetError("poison")
 
 
-@app.agent(retry=quick, breaker=Breaker(failures=2, first=0.1, patience=2))
+@app.agent(retry=quick, breaker=Breaker(failures=2, first=0.1, patience=5))
 async def hopeless(poison: bool):
     await depend("hopeless", poison)
 

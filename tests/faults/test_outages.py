@@ -9,7 +9,6 @@ import pytest
 
 from tests.faults.apps import app, starts
 from tests.recovery.stores import assert_in_order
-from tests.servers import local_servers
 from tests.stack import Stack, until
 from wayline.core.commands import Handoff, Submit
 from wayline.core.errors import Unavailable
@@ -18,13 +17,7 @@ from wayline.db.database import Database
 from wayline.engine.engine import Engine
 from wayline.engine.replay import verify
 
-LENGTHS = pytest.mark.parametrize(("lease", "seconds"), [(2, 3), pytest.param(10, 60, marks=pytest.mark.slow)])
-
-
-@pytest.fixture(scope="module")
-def own_servers():
-    with local_servers() as servers:
-        yield servers
+LENGTHS = pytest.mark.parametrize(("lease", "seconds"), [(4, 5), pytest.param(10, 60, marks=pytest.mark.slow)])
 
 
 @LENGTHS

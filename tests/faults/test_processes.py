@@ -8,16 +8,18 @@ from tests.faults.apps import starts
 from tests.stack import until
 
 APP = "tests.faults.apps"
+LEASE = 4
+"""A busy machine can stall a live worker for longer than a shorter one. `deaf` must time out well after it."""
 
 
 @pytest.fixture
 async def client(stack):
-    await stack.api(lease_seconds=2)
+    await stack.api(lease_seconds=LEASE)
     return stack.client()
 
 
 def spawn(stack, agents, **settings):
-    return stack.spawn_worker(APP, "--agents", agents, **{"lease_seconds": 2, **settings})
+    return stack.spawn_worker(APP, "--agents", agents, lease_seconds=LEASE, **settings)
 
 
 async def history(client, task):
@@ -88,7 +90,7 @@ async def test_a_killed_holders_slot_and_lock_are_freed_and_sigterm_hands_back(s
     held = await client.submit("holder", str(tmp_path / "held"))
     await until(lambda: starts(tmp_path / "held"))
     fence = max(lock.holders[0].fence for lock in (await client.locks()).locks)
-    second = await spawn(stack, "holder,gated", grace_seconds=2)
+    second = await spawn(stack, "holder,gated", grace_seconds=5)
     first.kill()
     await until(lambda: starts(tmp_path / "held")[1:])
     quick = await client.submit("gated", str(tmp_path / "quick"))

@@ -6,7 +6,9 @@ from tests.stack import until
 from wayline import App
 
 
-async def test_agents_show_their_contract_load_queue_and_lag_and_a_worker_that_ends_leaves(stack):
+async def test_agents_show_their_contract_load_queue_and_lag_and_a_worker_that_ends_leaves(stack, monkeypatch):
+    # A step that is taken straight from Postgres leaves its trigger in the lag.
+    monkeypatch.setattr("wayline.agents.worker.intake.OVERLOOKED_SECONDS", 600)
     app, gate = App(), asyncio.Event()
 
     @app.agent(concurrency=1, capabilities=["shout"], pure=True)

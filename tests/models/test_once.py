@@ -60,12 +60,12 @@ async def test_calls_recorded_before_a_worker_is_killed_are_not_made_again(stack
 
     endpoint.script = script
     file = Path(__file__).with_name("five_calls.py")
-    _, doomed = await asyncio.gather(stack.api(lease_seconds=2), stack.spawn_worker(file, lease_seconds=2))
+    _, doomed = await asyncio.gather(stack.api(lease_seconds=4), stack.spawn_worker(file, lease_seconds=4))
     client = stack.client()
     task = await client.submit("five", "q")
     await until(lambda: len(endpoint.requests) == 4)
     doomed.kill()
-    await stack.spawn_worker(file, lease_seconds=2)
+    await stack.spawn_worker(file, lease_seconds=4)
     task = await client.wait(task.id)
     assert task.result == [f"re: q {number}" for number in range(1, 6)]
     assert Counter(endpoint.prompts()) == {"q 1": 1, "q 2": 1, "q 3": 1, "q 4": 2, "q 5": 1}

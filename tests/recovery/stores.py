@@ -8,9 +8,12 @@ from confluent_kafka.admin import AdminClient
 from tests.stack import until
 from wayline.engine.setup import migrate
 
+NEVER_THE_VICTIM = "deadlock_timeout=30000"
+"""Dropping tables under live processes can deadlock with them. Whoever looks for the deadlock first is aborted."""
+
 
 async def lose_database(stack):
-    await asyncio.to_thread(stack.sql, f'DROP SCHEMA "{stack.namespace}" CASCADE')
+    await asyncio.to_thread(stack.sql, f'SET {NEVER_THE_VICTIM}; DROP SCHEMA "{stack.namespace}" CASCADE')
     await asyncio.to_thread(migrate, stack.settings())
 
 

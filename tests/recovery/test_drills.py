@@ -1,27 +1,21 @@
 """Each store is lost under a running API and worker, with tasks in flight."""
 
 import asyncio
+import os
 import subprocess
 
 import httpx
 import pytest
 
 from tests.recovery.apps import app, hold, ran
-from tests.recovery.stores import assert_in_order, finish_panel, lose_database, settled, waiting_panel
-from tests.servers import local_servers
+from tests.recovery.stores import NEVER_THE_VICTIM, assert_in_order, finish_panel, lose_database, settled, waiting_panel
 from tests.stack import Stack, until
 from wayline.engine.replay import replay, verify
 
 
-@pytest.fixture(scope="module")
-def own():
-    with local_servers() as servers:
-        yield servers
-
-
 @pytest.fixture
-async def stack(own, tmp_path):
-    async with Stack(own, tmp_path) as running:
+async def stack(own_servers, tmp_path):
+    async with Stack(own_servers, tmp_path) as running:
         _, running.working = await asyncio.gather(running.api(), running.worker(app))
         ran.clear()
         yield running
@@ -72,10 +66,11 @@ async def test_the_database_is_lost(stack):
     await all_complete(stack, client, ids, "LOST!")
 
 
-async def test_the_database_is_restored_from_an_older_dump(stack, own, tmp_path):
+async def test_the_database_is_restored_from_an_older_dump(stack, own_servers, tmp_path):
     async def run(program, *arguments):
-        command = [own.postgres.bin_dir / program, "--dbname", own.database_url, *arguments]
-        await asyncio.to_thread(subprocess.run, command, check=True)
+        command = [own_servers.postgres.bin_dir / program, "--dbname", own_servers.database_url, *arguments]
+        env = {**os.environ, "PGOPTIONS": f"-c {NEVER_THE_VICTIM}"}
+        await asyncio.to_thread(subprocess.run, command, env=env, check=True)
 
     client = stack.client()
     early_gate, early = await in_flight(client, "early")
@@ -95,13 +90,13 @@ async def test_the_database_is_restored_from_an_older_dump(stack, own, tmp_path)
     assert [ran.count((id, "second")) for id in early] == [1] * len(early)
 
 
-async def test_kafka_loses_its_data(stack, own):
+async def test_kafka_loses_its_data(stack, own_servers):
     client = stack.client()
     await waiting_panel(client, "waiting")
     gate, ids = await in_flight(client, "wiped")
     await stack.drained()
 
-    [broker] = own.brokers
+    [broker] = own_servers.brokers
     await asyncio.to_thread(broker.kill)
     # While Kafka is away tasks are accepted and steps settle, even if the connections to Postgres are cut.
     stack.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'wayline'")

@@ -192,9 +192,14 @@ def test_a_thread_can_await_on_the_virtual_clock(kit):
 
 
 def test_a_thread_that_never_returns_can_lose_a_race(monkeypatch):
-    stopped = threading.Event()
+    started, stopped = threading.Event(), threading.Event()
+
+    async def win(seconds):
+        assert await asyncio.to_thread(started.wait, 30)
+        return await asyncio.sleep(seconds, seconds)
 
     def spin(_, ctx):
+        started.set()
         while not ctx.stopping:
             time.sleep(0.001)
         stopped.set()
@@ -202,6 +207,7 @@ def test_a_thread_that_never_returns_can_lose_a_race(monkeypatch):
     monkeypatch.setattr("wayline.testing.clock._ALONE_SECONDS", 0.01)
     with playing(lambda: gather([handoff("spin", 1), handoff(nap, 0.02)], need=1)) as kit:
         kit.replace("spin", spin)
+        kit.replace(nap, win)
         assert kit.run("start", None).result == [0.02]
         assert stopped.wait(30)
 
