@@ -61,7 +61,7 @@ def caller(entrant, address, seconds, together, first):
         async with system(entrant.system).connect(address, entrant.variant) as call:
             gc.freeze()
             share = entrant.in_flight // entrant.processes
-            await timed(call, share, seconds / 2)
+            await timed(call, share, seconds)
             many, took = await timed(call, share, seconds)
             await timed(call, int(first), 1)
             lone, _ = await timed(call, int(first), seconds / 3)

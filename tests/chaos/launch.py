@@ -27,7 +27,7 @@ def shift_the_clock(seconds):
 
 def meddle_with_triggers(folder):
     """A file's presence switches each fault on. Another file grows by a byte for each trigger that it strikes."""
-    from wayline.eventlog.inbox import Sender
+    from wayline.eventlog.sender import Sender
 
     send, held = Sender.send, []
 
@@ -38,7 +38,7 @@ def meddle_with_triggers(folder):
         with (folder / f"{how}.tally").open("ab") as file:
             file.write(b"." * count)
 
-    def meddled(self, triggers):
+    def meddled(self, triggers, stopped):
         triggers = list(triggers)
         if is_on("lose"):
             tally("lose", len(triggers))
@@ -53,7 +53,7 @@ def meddle_with_triggers(folder):
             random.shuffle(held)
             leaving //= 4
             tally("reorder", sum(held[place] != before[place] for place in range(leaving)))
-        send(self, held[:leaving])
+        send(self, held[:leaving], stopped)
         del held[:leaving]
 
     Sender.send = meddled

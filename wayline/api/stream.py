@@ -46,7 +46,7 @@ async def stream(api: Service, id: str, after: int) -> AsyncIterator[bytes]:
             wake.clear()
             arrived = feed.end
             quiet = time.monotonic() - read_at >= _QUIET_SECONDS
-            # A run's first chunk may be ahead of the log, and must not pass the event that started the run.
+            # A run's first chunk may be ahead of the notices, and must not pass the event that started the run.
             if changed.is_set() or runs_begun != feed.runs_begun or quiet:
                 changed.clear()
                 runs_begun, read_at = feed.runs_begun, time.monotonic()

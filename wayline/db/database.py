@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 from psycopg import AsyncConnection, AsyncRawCursor, errors
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg_pool import AsyncConnectionPool
 
 from wayline.core.errors import Unavailable, WaylineError
@@ -20,6 +21,7 @@ from wayline.db.cipher import Cipher, configured_keys
 from wayline.settings import Settings
 
 Row = tuple[Any, ...]
+
 
 # The timeouts free the locks of a frozen process. Queue tables are nearly empty but full of dead rows, so the planner
 # is kept from scanning them, and from planning each batch anew.
@@ -90,6 +92,9 @@ class Database:
             reconnect_timeout=0,
             reconnect_failed=_try_again,
         )
+        self._warm: AsyncConnection[Row] | None = None
+        """The connection that was used last. The pool hands out the one used longest ago, whose caches are cold."""
+        self._asking = 0
 
     async def open(self) -> None:
         """Connect, and check that the schema is in the format that this code writes and needs no key that it lacks."""
@@ -108,13 +113,14 @@ class Database:
             raise
 
     async def close(self) -> None:
+        await self._keep(None)
         await self._pool.close(timeout=1)
 
     @asynccontextmanager
     async def session(self, begin: str | None = None) -> AsyncIterator[Session]:
         """A connection on which each statement commits by itself, unless `begin` opens a transaction."""
         try:
-            connection = await self._pool.getconn(timeout=5)
+            connection = await self._take()
             try:
                 session = Session(connection, self.schema, self.cipher)
                 if begin:
@@ -123,8 +129,12 @@ class Database:
                 if begin:
                     await connection.commit()
             finally:
-                # The pool rolls back what is left open.
-                await self._pool.putconn(connection)
+                idle = connection.pgconn.transaction_status == TransactionStatus.IDLE
+                if idle and not self._asking and not self._pool.closed:
+                    await self._keep(connection)
+                else:
+                    # The pool rolls back what is left open.
+                    await self._pool.putconn(connection)
         except (
             errors.LockNotAvailable,
             errors.DeadlockDetected,
@@ -139,12 +149,28 @@ class Database:
             if not _is_outage(error):
                 raise
             self.outages += 1
+            await self._keep(None)
             await self._pool.drain()
             raise unreachable(error) from None
 
     async def fetch(self, sql: str, *params: Any) -> list[Row]:
         async with self.session() as session:
             return await session.fetch(sql, *params)
+
+    async def _take(self) -> AsyncConnection[Row]:
+        if connection := self._warm:
+            self._warm = None
+            return connection
+        self._asking += 1
+        try:
+            return await self._pool.getconn(timeout=5)
+        finally:
+            self._asking -= 1
+
+    async def _keep(self, connection: AsyncConnection[Row] | None) -> None:
+        before, self._warm = self._warm, connection
+        if before:
+            await self._pool.putconn(before)
 
 
 async def check_format(session: Session) -> None:

@@ -1,6 +1,7 @@
 """The drain: the only writer to the log. One process at a time holds its lock, which keeps each task's order."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from wayline.core.events import read_label
@@ -8,27 +9,25 @@ from wayline.core.limits import MIB
 from wayline.db import outbox
 from wayline.db.database import Contended, Database
 from wayline.engine.guard import Guard
-from wayline.engine.loops import Trouble, repeat, wait
+from wayline.engine.loops import Trouble, repeat
 from wayline.eventlog.writer import LogWriter
 
 _ROUND_BYTES = 8 * MIB
-_UNHURRIED = 0.02
-"""How long events may wait when nobody is likely to be waiting for them, so that a task's steps share one drain."""
+_GATHERING = 0.02
+"""How long events wait for others to share their drain. No step and no waiting client waits for the log."""
 
 
 class Drain:
-    def __init__(self, db: Database, writer: LogWriter, guard: Guard) -> None:
+    def __init__(self, db: Database, writer: LogWriter, guard: Guard, notify: Callable[[list[str]], None]) -> None:
         self.trouble = Trouble("Writing to the log")
         self._db = db
         self._writer = writer
         self._guard = guard
+        self._notify = notify
         self._wanted = asyncio.Event()
-        self._urgent = asyncio.Event()
 
-    def request(self, *, urgent: bool) -> None:
+    def request(self) -> None:
         self._wanted.set()
-        if urgent:
-            self._urgent.set()
 
     async def run(self) -> None:
         await repeat(self.trouble, self._when_wanted)
@@ -44,9 +43,8 @@ class Drain:
 
     async def _when_wanted(self) -> None:
         await self._wanted.wait()
-        await wait(self._urgent, _UNHURRIED)
+        await asyncio.sleep(_GATHERING)
         self._wanted.clear()
-        self._urgent.clear()
         try:
             await self.flush()
         except Exception:
@@ -75,4 +73,5 @@ class Drain:
                 await self._guard.bridge(before, astray, keep_alive)
             if deleted := [label.task for label in labels if label.status == "deleted"]:
                 await outbox.forget(session, deleted)
+        self._notify(list({label.task for label in labels if label.seq > 1}))
         return len(ids) == outbox.ROUND_ROWS or sum(map(len, bodies)) >= _ROUND_BYTES

@@ -19,7 +19,7 @@ from wayline.engine.registry import Registry
 from wayline.engine.settle import Settler
 from wayline.engine.sweep import Sweep
 from wayline.eventlog.cluster import Cluster
-from wayline.eventlog.inbox import Sender
+from wayline.eventlog.sender import Sender
 from wayline.eventlog.writer import LogWriter
 from wayline.settings import Settings
 from wayline.telemetry import tracing
@@ -38,7 +38,7 @@ class Engine:
         self.settler = Settler(self.db, self.guard, self._committed, lambda: self.registry.routing)
         self._writer = LogWriter(self.cluster)
         self._sender = Sender(self.cluster)
-        self.drain = Drain(self.db, self._writer, self.guard)
+        self.drain = Drain(self.db, self._writer, self.guard, self._sender.notify)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Engine"]:
@@ -68,14 +68,16 @@ class Engine:
         return receipt
 
     async def _committed(self, events: list[Event], triggers: list[Trigger]) -> None:
-        """Triggers need no order and may be lost, so they go out at once and do not wait for the drain's lock."""
+        """Hints need no order and may be lost, so they go out at once and do not wait for the drain's lock."""
+        stopped = [event.task for event in events if event.status not in (None, "running")]
         if events:
             self.tally.count(events)
-            self.drain.request(urgent=any(event.status not in (None, "running") for event in events))
+            self.drain.request()
         if triggers:
             with suppress(Unavailable):
                 await self.registry.expect({trigger.agent for trigger in triggers})
-            self._sender.send([trigger for trigger in triggers if trigger.agent in self.registry.agents])
+        if triggers or stopped:
+            self._sender.send([trigger for trigger in triggers if trigger.agent in self.registry.agents], stopped)
 
     async def _serve_sender(self) -> None:
         while True:

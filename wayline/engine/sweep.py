@@ -48,7 +48,7 @@ class Sweep:
     async def _recover(self) -> None:
         await self._registry.refresh()
         if (await outbox.age(self._db) or 0) > 0.5:
-            self._drain.request(urgent=True)
+            self._drain.request()
         # Long enough for any claim that was under way at a death to have ended.
         dead = await fleet.dead_workers(self._db, long_ago=self._lease + 20)
         if self._connected_for_a_lease() and dead:

@@ -1,4 +1,4 @@
-"""Waiting for tasks: woken by the log and by a slow poll, and always answered from the database."""
+"""Waiting for tasks: woken by notices and by a slow poll, and always answered from the database."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -11,7 +11,8 @@ from wayline.db import reads
 from wayline.engine import loops
 from wayline.engine.chunks import Feeds
 from wayline.engine.engine import Engine
-from wayline.eventlog.tail import Tail, changed_tasks
+from wayline.eventlog import notices
+from wayline.eventlog.tail import Tail
 from wayline.eventlog.topics import TIMEOUT
 
 POLL_SECONDS = 1.0
@@ -48,7 +49,7 @@ class Watcher:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Watcher"]:
-        tail = Tail(self._engine.cluster, self._engine.cluster.log, self._arrived)
+        tail = Tail(self._engine.cluster, self._engine.cluster.notices, self._arrived)
         chunks = Tail(self._engine.cluster, self._engine.cluster.chunks, self.feeds.arrived)
         reader = loops.repeat(loops.Trouble("Answering waiting clients"), self._read_due)
         work = [asyncio.create_task(reader), asyncio.create_task(self._poll())]
@@ -78,7 +79,7 @@ class Watcher:
 
     @contextmanager
     def follow(self, id: str, *also: asyncio.Event) -> Iterator[asyncio.Event]:
-        """An event that is set, along with those in `also`, whenever the log shows a change of the task."""
+        """An event that is set, along with those in `also`, whenever a notice names the task."""
         events = [asyncio.Event(), *also]
         self._followers.setdefault(id, []).extend(events)
         try:
@@ -100,20 +101,18 @@ class Watcher:
                 watch.ready.set()
 
     def _arrived(self, messages: list[Any]) -> None:
-        if not self._watches and not self._followers:
-            return
-        changed = changed_tasks(messages, lambda id: id in self._watches or id in self._followers)
-        if changed := [(id, stopped) for id, stopped in changed if stopped or id in self._followers]:
-            self._loop.call_soon_threadsafe(self._changed, changed)
+        if self._watches or self._followers:
+            self._loop.call_soon_threadsafe(self._noticed, messages)
 
-    def _changed(self, changed: list[tuple[str, bool]]) -> None:
-        self.check(id for id, stopped in changed if stopped and id in self._watches)
-        for id, _ in changed:
-            for follower in self._followers.get(id, ()):
+    def _noticed(self, messages: list[Any]) -> None:
+        changed, stopped = notices.read(messages)
+        self.check(stopped & self._watches.keys())
+        for id in changed & self._followers.keys():
+            for follower in self._followers[id]:
                 follower.set()
 
     async def _poll(self) -> None:
-        """Only tasks that were already watched a poll ago, since the log answers for nearly all before that."""
+        """Only tasks that were already watched a poll ago, since notices answer for nearly all before that."""
         older: set[str] = set()
         while True:
             await asyncio.sleep(POLL_SECONDS * (1 + len(older) / 5000))

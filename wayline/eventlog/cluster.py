@@ -34,6 +34,7 @@ class Cluster:
         self.log = f"{settings.namespace}.events"
         self.dead_letters = f"{settings.namespace}.dead-letters"
         self.chunks = f"{settings.namespace}.chunks"
+        self.notices = f"{settings.namespace}.notices"
         self.troubles = 0
         """How often a connection has failed. What was assumed of the log before is then in doubt."""
         self.renewals = 0

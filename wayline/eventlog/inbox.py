@@ -1,4 +1,4 @@
-"""Inboxes: triggers are sent to them, and read from them under manual commits."""
+"""Reads triggers from an inbox, under manual commits."""
 
 import logging
 import threading
@@ -12,11 +12,8 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from wayline.core.claim import Trigger
 from wayline.eventlog.cluster import Cluster
-from wayline.eventlog.topics import TIMEOUT
-from wayline.eventlog.writer import discard, send_now
 
 _log = logging.getLogger("wayline")
-_SENDER = {"message.timeout.ms": 30_000, "request.timeout.ms": 5000}
 _MEMBER = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 1000, "queued.max.messages.kbytes": 1024}
 _COMMIT_SECONDS = 1.0
 
@@ -30,46 +27,6 @@ class _Body(msgspec.Struct, gc=False):
 
 
 _read_body = msgspec.json.Decoder(_Body).decode
-
-
-class Sender:
-    """Sends triggers and waits for nothing: a step whose trigger is lost is found in Postgres."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._producer = cluster.producer(_SENDER)
-        self._renewals = cluster.renewals
-
-    def connect(self) -> None:
-        """Blocks. A producer that has fetched metadata sends its first record at once."""
-        with suppress(KafkaException):
-            self._producer.list_topics(self._cluster.log, TIMEOUT)
-
-    def send(self, triggers: Iterable[Trigger]) -> None:
-        for trigger in triggers:
-            body = b'{"step":%d,"size":%d}' % (trigger.step, trigger.size)
-            try:
-                self._producer.produce(self._cluster.inbox(trigger.agent), body, trigger.task)
-            except (KafkaException, BufferError) as error:
-                _log.debug("A trigger for %s was not sent: %s", trigger.agent, error)
-        # `serve` deals with a producer that has failed.
-        with suppress(KafkaException, SystemError):
-            send_now(self._producer)
-
-    def serve(self) -> None:
-        """Read delivery reports, which frees their memory, and replace the producer when it is of no more use."""
-        with suppress(KafkaException, SystemError):
-            self._producer.poll(0)
-            if self._renewals == self._cluster.renewals:
-                return
-        discard(self._producer)
-        self._producer, self._renewals = self._cluster.producer(_SENDER), self._cluster.renewals
-
-    def close(self) -> None:
-        """Blocks."""
-        with suppress(KafkaException):
-            self._producer.flush(1)
-        discard(self._producer)
 
 
 class Inbox:

@@ -56,13 +56,3 @@ class Tail:
                 if error := next(filter(None, map(Message.error, messages)), None):
                     raise KafkaException(error)
                 self._arrived(messages)
-
-
-def changed_tasks(messages: list[Message], watched: Callable[[str], bool]) -> list[tuple[str, bool]]:
-    """For the log's records of watched tasks: each task, and whether it has stopped running."""
-    found = []
-    for message in messages:
-        task = (message.key() or b"").decode(errors="replace")
-        if watched(task):
-            found.append((task, dict(message.headers() or ()).get("status", b"running") != b"running"))
-    return found

@@ -27,7 +27,10 @@ def needed(cluster: Cluster, agents: Iterable[str] = ()) -> list[Topic]:
         Topic(cluster.log, {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}),
         Topic(cluster.dead_letters, {"retention.ms": str(30 * _DAY_MS)}),
         # Kafka expires only whole segments, so short ones are part of a short retention.
-        Topic(cluster.chunks, {"retention.ms": "600000", "segment.ms": "600000"}),
+        *(
+            Topic(name, {"retention.ms": "600000", "segment.ms": "600000"})
+            for name in (cluster.chunks, cluster.notices)
+        ),
         *(Topic(cluster.inbox(agent), {"retention.ms": str(7 * _DAY_MS)}) for agent in agents),
     ]
 

@@ -22,6 +22,7 @@ from wayline.core.state import Fault
 from wayline.db import reads, subscribers
 from wayline.engine import loops
 from wayline.engine.engine import Engine
+from wayline.eventlog import topics
 from wayline.eventlog.feed import Feed, Record
 
 _log = logging.getLogger("wayline")
@@ -40,10 +41,9 @@ class Feeds:
     async def running(self, app: App, agents: Container[str]) -> AsyncIterator[None]:
         """Those of `agents`, and the sources of agents that the app names and another process has."""
         cluster, namespace = self._engine.cluster, self._engine.settings.namespace
+        own = {topic.name for topic in topics.needed(cluster)}
         for source in app.sources:
-            if source.topic in (cluster.log, cluster.dead_letters, cluster.chunks) or source.topic.startswith(
-                cluster.inbox("")
-            ):
+            if source.topic in own or source.topic.startswith(cluster.inbox("")):
                 raise Invalid(f"{source.topic} is Wayline's own topic, and cannot be a source. Use @app.on.")
             if source.agent in agents or source.agent not in app.agents:
                 self._add(source.topic, source.group(namespace), partial(self._from_source, source))
