@@ -13,7 +13,7 @@ from wayline.engine.loops import Trouble, repeat
 from wayline.eventlog.writer import LogWriter
 
 _ROUND_BYTES = 8 * MIB
-_GATHERING = 0.02
+_GATHERING = 0.05
 """How long events wait for others to share their drain. No step and no waiting client waits for the log."""
 
 

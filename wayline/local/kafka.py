@@ -90,6 +90,9 @@ class Broker(Server):
             "controller.listener.names": "CONTROLLER",
             "log.dirs": self.data.name,
             "auto.create.topics.enable": False,
+            # On a shared machine, more threads only take turns and arrive with cold caches.
+            "num.network.threads": 1,
+            "num.io.threads": 2,
             "default.replication.factor": copies,
             "min.insync.replicas": copies // 2 + 1,
             "offsets.topic.replication.factor": copies,
