@@ -87,6 +87,11 @@ async def debits(client, stack, n):
     assert (await done(client, "wide", ("debit", n))).state == {"balance": -n}
 
 
+@case("A chain of n steps, each adding 20 KB to the blackboard", 50, 500)
+async def board(client, stack, n):
+    assert (await done(client, "diarist", n)).result == n
+
+
 @case("A conversation of n messages of 1 KB, kept on the blackboard", 100, 1000)
 async def conversation(client, stack, n):
     task = await client.submit("conversation", "hello")

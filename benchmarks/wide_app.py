@@ -56,6 +56,12 @@ async def conversation(message: str, ctx: Context):
     return None if message == "bye" else receive(then=conversation)
 
 
+@app.agent
+async def diarist(left: int, ctx: Context):
+    ctx.state.append("pages", text(left, 20_000))
+    return handoff(diarist, left - 1) if left > 1 else len(ctx.state["pages"])
+
+
 @app.agent(uses=[slots])
 async def limited(number: int):
     return number

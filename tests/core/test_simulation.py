@@ -110,7 +110,7 @@ class Simulation:
     def claim(self, step):
         self.tokens += 1
         self.task.leases[step.number] = Lease(self.tokens, "worker", self.now)
-        self.running.append((step.number, self.tokens, assemble(self.task.group(STATE))))
+        self.running.append((step.number, self.tokens, assemble(self.task.entries.get(STATE, {}))))
 
     def finish(self, run):
         self.running.remove(run)
@@ -205,7 +205,7 @@ def check_seed(seed):
     settled = Counter(event.step for event in events if event.type == "step_settled")
     assert max(settled.values(), default=1) == 1
 
-    board = {name: decode(value) for name, (_, value) in assemble(task.group(STATE)).items()}
+    board = {name: decode(value) for name, (_, value) in assemble(task.entries.get(STATE, {})).items()}
     assert board.get("count", 0) == len(board.get("seen", [])) == simulation.counted, "no update is lost"
 
     replayed = Task(Head("t"))

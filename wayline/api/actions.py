@@ -51,11 +51,14 @@ async def answer(request: Request, id: str, step: Annotated[int, Path(ge=1, le=_
 @router.post("/tasks/{id}/messages", **documented(Message, {200: TaskView}))
 @needs("answer", limited=True)
 async def send(request: Request, id: str) -> Response:
-    """Send a message for `receive`. Messages that arrive early are kept in order."""
+    """Send a message for `receive`. Messages that arrive early are kept in order.
+
+    The answer's `state` is empty, or each message of a conversation would bring back all of it: get the task for that.
+    """
     message = await read(request, Message)
     message_id = None if message.id is None else check_id(message.id)
     command = Send(parse(message.body, "body")[0], message_id, task=check_id(id), by=caller(request))
-    return reply(await service(request).act(command))
+    return reply(await service(request).act(command, state=False))
 
 
 @router.post("/tasks/{id}/cancel", **documented(replies={200: TaskView}))

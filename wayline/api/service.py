@@ -37,9 +37,9 @@ class Service:
     async def waits(self, tasks: Sequence[Task]) -> Waits:
         return await locks.waits(self.engine, tasks, name_holders=not self.discreet)
 
-    async def read(self, ids: list[str]) -> dict[str, TaskView]:
+    async def read(self, ids: list[str], *, state: bool = True) -> dict[str, TaskView]:
         """Raises `NotFound` unless all exist."""
-        now, tasks = await reads.tasks(self.engine.db, ids) if ids else (0.0, [])
+        now, tasks = await reads.tasks(self.engine.db, ids, state=state) if ids else (0.0, [])
         waits = await self.waits(tasks)
         views = {task.head.id: self.view(task, now, waits) for task in tasks}
         for id in ids:
@@ -58,9 +58,9 @@ class Service:
                 views[task.head.id] = self.view(task, watch.now)
         return views | await self.read([*watch.waiting, *(task.head.id for task in watch.stopped)])
 
-    async def act(self, command: Command) -> TaskView:
+    async def act(self, command: Command, *, state: bool = True) -> TaskView:
         await self.engine.execute(command)
-        return (await self.read([command.task]))[command.task]
+        return (await self.read([command.task], state=state))[command.task]
 
 
 def service(request: Request) -> Service:

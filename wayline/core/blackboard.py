@@ -1,8 +1,9 @@
 """The blackboard's rules: which reads are stale, which writes clash, and what a write leaves behind."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from math import isfinite
+from typing import cast
 from zlib import crc32
 
 from msgspec import Raw
@@ -10,14 +11,14 @@ from msgspec.structs import replace
 
 from wayline.core.commands import Settle, Write
 from wayline.core.draft import Draft
-from wayline.core.entries import Cell, Entry, Item, Writer, cell_key, item_key
+from wayline.core.entries import Cell, Entry, Item, Writer, cell_key, item_key, item_name
 from wayline.core.errors import Conflict, Invalid, TooLarge, shorten
 from wayline.core.limits import MIB, VALUE_BYTES
 from wayline.core.state import Path, Step
 from wayline.core.task import Task
 from wayline.core.values import decode, encode
 
-Board = dict[str, tuple[int, Raw]]
+Board = Mapping[str, tuple[int, Raw]]
 """A blackboard as a step sees it: each key's version and value."""
 
 
@@ -25,23 +26,40 @@ class WriteConflict(Conflict):
     """A step overwrote a parallel branch's write without having read it."""
 
 
-def assemble(entries: Iterable[Entry]) -> Board:
-    cells: list[Cell] = []
-    items: dict[tuple[str, int], Raw] = {}
-    for entry in entries:
-        if isinstance(entry, Cell):
-            cells.append(entry)
-        elif isinstance(entry, Item):
-            items[entry.name, entry.index] = entry.value
-    board = {}
-    for cell in sorted(cells, key=lambda cell: cell.name):
-        value = cell.value
-        if cell.items:
-            base = bytes(value)[1:-1]
-            appended = [items[cell.name, index] for index in range(cell.items)]
-            value = Raw(b"[%b]" % b",".join([base, *appended] if base else appended))
-        board[cell.name] = (cell.version, value)
-    return board
+class Rows(Board):
+    """A blackboard over its rows. A list is put together only if it is read, and then once."""
+
+    def __init__(self, rows: Mapping[str, Entry | None]) -> None:
+        self._rows = rows
+        self._read: dict[str, tuple[int, Raw]] = {}
+
+    def __getitem__(self, name: str) -> tuple[int, Raw]:
+        if name not in self._read:
+            key = cell_key(name)[1]
+            if not isinstance(cell := self._rows.get(key), Cell):
+                raise KeyError(name)
+            self._read[name] = _whole(key, cell, self._rows)
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(assemble(self._rows))
+
+    def __len__(self) -> int:
+        return sum(isinstance(row, Cell) for row in self._rows.values())
+
+
+def assemble(rows: Mapping[str, Entry | None]) -> dict[str, tuple[int, Raw]]:
+    """All of a blackboard, in the order of its names."""
+    cells = sorted((row.name, key, row) for key, row in rows.items() if isinstance(row, Cell))
+    return {name: _whole(key, cell, rows) for name, key, cell in cells}
+
+
+def _whole(key: str, cell: Cell, rows: Mapping[str, Entry | None]) -> tuple[int, Raw]:
+    if not cell.items:
+        return cell.version, cell.value
+    base = bytes(cell.value)[1:-1]
+    appended = [cast(Item, rows[item_name(key, index)]).value for index in range(cell.items)]
+    return cell.version, Raw(b"[%b]" % b",".join([base, *appended] if base else appended))
 
 
 def stale_key(task: Task, settle: Settle) -> str | None:

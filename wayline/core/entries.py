@@ -100,7 +100,11 @@ def cell_key(name: str) -> Key:
 
 
 def item_key(name: str, index: int) -> Key:
-    return STATE, f"{cell_key(name)[1]}.{index}"
+    return STATE, item_name(cell_key(name)[1], index)
+
+
+def item_name(cell: str, index: int) -> str:
+    return f"{cell}.{index}"
 
 
 def branch_group(join: int) -> str:

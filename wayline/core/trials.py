@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from wayline.core.blackboard import Board
 from wayline.core.commands import Ask, Gather, Handoff, Plan, Settle, Value
 from wayline.core.routes import Mode
 from wayline.core.state import Step, Usage
@@ -30,7 +29,7 @@ class Trial(Struct):
     mode: Mode
     task: str
     step: Step
-    board: Board
+    board: dict[str, tuple[int, Raw]]
     real: Showing
     tried: Showing | None = None
 

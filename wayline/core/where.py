@@ -47,7 +47,7 @@ def view(task: Task, now: float, fleet: Fleet, waits: Waits | None = None) -> Ta
         head.status,
         _where(task, list(zip(steps, shown, strict=True)), now, fleet),
         shown,
-        {name: value for name, (_, value) in assemble(filter(None, state.values())).items()} if state else {},
+        {name: value for name, (_, value) in assemble(state).items()} if state else {},
         task.result or None,
         ErrorView(error.kind, error.type, error.message, error.traceback, error.agent, error.step, error.attempts)
         if error

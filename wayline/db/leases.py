@@ -1,14 +1,13 @@
 """Taking leases, and finding the steps that need somebody's attention."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from wayline.core.blackboard import assemble
 from wayline.core.claim import Claim, Trigger
-from wayline.core.entries import STATE, Call, Entry, call_group
 from wayline.core.runs import ALONE_AFTER_DEATHS
-from wayline.db.arrays import Ints, Texts
+from wayline.db.arrays import Bools, Floats, Ints, Texts
 from wayline.db.database import Database, Session
-from wayline.db.rows import PAYLOAD, entry_key, read_entry, read_step, split_step_key, step_key, under
+from wayline.db.rows import PAYLOAD, read_step, split_step_key, step_key
 
 # A worker that the sweep may already count as dead gets nothing, as nobody would look for its leases again.
 _CLAIM = f"""
@@ -22,15 +21,18 @@ _CLAIM = f"""
     )) AND EXISTS (SELECT FROM {{schema}}.workers WHERE id = $3::text AND expires_at > now())
     RETURNING key, data, {PAYLOAD}, date_part('epoch', leased_at), traceparent
 """
-_GROUPS = under("entries", "$1", "key, data")
-_ENTRY = "SELECT data FROM {schema}.entries WHERE key = $1::text"
 _OVERLOOKED = f"""
-    SELECT key, coalesce(octet_length({PAYLOAD}), 0) FROM {{schema}}.steps
-    WHERE runnable AND agent = $1::text AND ready_at < now() - make_interval(secs => $2) AND lease IS NULL
-        AND version <= $6::int8 AND deaths < $4::int8 AND NOT ($5 AND EXISTS (
-            SELECT FROM {{schema}}.tickets t WHERE t.step = steps.key AND t.run = steps.run AND t.fence IS NULL OFFSET 0
-        ))
-    ORDER BY ready_at LIMIT $3::int8
+    SELECT found.* FROM unnest($1::text[], $2::float8[], $3::int8[], $4::bool[], $5::int8[])
+        search(name, seconds, room, limited, newest),
+    LATERAL (
+        SELECT key, agent, coalesce(octet_length({PAYLOAD}), 0) FROM {{schema}}.steps
+        WHERE runnable AND agent = name AND ready_at < now() - make_interval(secs => seconds) AND lease IS NULL
+            AND version <= newest AND deaths < {ALONE_AFTER_DEATHS} AND NOT (limited AND EXISTS (
+                SELECT FROM {{schema}}.tickets t
+                WHERE t.step = steps.key AND t.run = steps.run AND t.fence IS NULL OFFSET 0
+            ))
+        ORDER BY ready_at LIMIT room
+    ) found
 """
 _SUSPECTS = f"""
     SELECT key, agent FROM {{schema}}.steps
@@ -52,6 +54,16 @@ _HELD_BY = """
     SELECT key, lease FROM {schema}.steps WHERE runnable AND worker = ANY($1)
     UNION SELECT key, lease FROM {schema}.steps WHERE wake_at <= now() AND worker = ANY($1)
 """
+
+
+class Search(NamedTuple):
+    """Up to `room` steps of an agent, up to `version`, that have been ready for `seconds`."""
+
+    agent: str
+    seconds: float
+    room: int
+    limited: bool
+    version: int
 
 
 async def claim(
@@ -76,34 +88,11 @@ async def claim(
     ]
 
 
-async def add_context(db: Database, claims: Sequence[Claim], agents: Container[str]) -> None:
-    """Give the claims of `agents` their blackboards and recorded calls. Steps of one task share one reading."""
-    claims = [claim for claim in claims if claim.step.agent in agents]
-    if not claims:
-        return
-    prefixes = {f"{claim.task}/{STATE}" for claim in claims}
-    prefixes.update(f"{claim.task}/{call_group(claim.step.number)}" for claim in claims if claim.step.calls)
-    groups: dict[str, list[Entry]] = {}
-    for key, data in await db.fetch(_GROUPS, Texts(prefixes)):
-        groups.setdefault(key.rpartition("/")[0], []).append(read_entry(data, db.cipher))
-    boards = {prefix: assemble(entries) for prefix, entries in groups.items()}
-    for claim in claims:
-        claim.board = boards.get(f"{claim.task}/{STATE}", claim.board)
-        calls = groups.get(f"{claim.task}/{call_group(claim.step.number)}", ())
-        claim.calls = {call.id: call.value for call in calls if isinstance(call, Call)}
-
-
-async def task_call(db: Database, task: str, id: str) -> Entry | None:
-    rows = await db.fetch(_ENTRY, entry_key(task, (call_group(0), id), db.cipher))
-    return read_entry(rows[0][0], db.cipher) if rows else None
-
-
-async def overlooked(
-    db: Database, agent: str, seconds: float, limit: int, limited: bool, version: int
-) -> list[Trigger]:
-    """The oldest steps of an agent that have been ready for `seconds` and that nobody has claimed or put in line."""
-    rows = await db.fetch(_OVERLOOKED, agent, seconds, limit, ALONE_AFTER_DEATHS, limited, version)
-    return [Trigger(*split_step_key(key), agent, size) for key, size in rows]
+async def overlooked(db: Database, searches: Sequence[Search]) -> list[Trigger]:
+    """The oldest steps that nobody has claimed or put in line."""
+    kinds = Texts, Floats, Ints, Bools, Ints
+    columns = (kind(column) for kind, column in zip(kinds, zip(*searches, strict=True), strict=True))
+    return [Trigger(*split_step_key(key), agent, size) for key, agent, size in await db.fetch(_OVERLOOKED, *columns)]
 
 
 async def suspects(db: Database, agents: Mapping[str, int]) -> list[Trigger]:

@@ -57,12 +57,12 @@ class Filter:
     ids: tuple[str, ...] | None = None
 
 
-async def tasks(db: Database, ids: Iterable[str], *, stopped: bool = False) -> Found:
+async def tasks(db: Database, ids: Iterable[str], *, stopped: bool = False, state: bool = True) -> Found:
     """Tasks with their results, open steps and blackboards; with `stopped`, only those that are not running."""
     rows = await db.fetch(_HEADS, Texts(ids), stopped)
     found = {task.head.id: task for task in (read_task(data, result, db.cipher) for _, data, result in rows)}
     if more := [id for id, task in found.items() if task.head.books.open or task.head.books.state_bytes]:
-        parts = await db.fetch(_WHOLE, Texts(more), Texts(f"{id}/{STATE}" for id in more))
+        parts = await db.fetch(_WHOLE, Texts(more), Texts(f"{id}/{STATE}" for id in more if state))
         found.update((row[1], read_task(row[2], row[3], db.cipher)) for row in parts if row[0] == 0)
         for kind, key, data, *rest in parts:
             if kind == 1:

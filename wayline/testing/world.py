@@ -15,7 +15,7 @@ from random import Random
 from msgspec.structs import replace
 
 from wayline.agents.runner import Run
-from wayline.core.blackboard import assemble
+from wayline.core.blackboard import Rows
 from wayline.core.claim import Claim
 from wayline.core.commands import Leased, Settle, Wake
 from wayline.core.entries import STATE, Call, call_group
@@ -132,7 +132,7 @@ class World:
         lease = task.leases[step.number] = Lease(next(self._tokens), "kit", self.store.now)
         claim = Claim(key[0], step, lease.token, lease.since, task.head.traceparent)
         if agent.signature.takes_ctx:
-            claim.board = assemble(task.group(STATE))
+            claim.board = Rows(dict(task.entries.get(STATE, {})))
             claim.calls = {c.id: c.value for c in task.group(call_group(step.number)) if isinstance(c, Call)}
         return Run(app, agent, claim, self.host)
 

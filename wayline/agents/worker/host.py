@@ -15,7 +15,7 @@ from wayline.core.chunks import Chunk
 from wayline.core.claim import Claim
 from wayline.core.commands import Record
 from wayline.core.values import encode
-from wayline.db import leases
+from wayline.db import contexts
 from wayline.engine.engine import Engine
 from wayline.engine.loops import Trouble
 from wayline.eventlog.chunks import ChunkSender
@@ -42,7 +42,7 @@ class WorkerHost:
         await asyncio.shield(self._engine.settler.submit([command], patient=True))
 
     async def recall(self, task: str, call: str) -> Raw | None:
-        entry = await self._trouble.outlast(lambda: leases.task_call(self._engine.db, task, call))
+        entry = await self._trouble.outlast(lambda: contexts.task_call(self._engine.db, task, call))
         return entry.value if entry else None
 
     def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:

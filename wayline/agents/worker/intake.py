@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 
+from wayline.agents.worker.contexts import Contexts
 from wayline.agents.worker.lane import Lane
 from wayline.core.claim import Claim, Trigger
 from wayline.core.limits import MIB
@@ -16,7 +17,6 @@ from wayline.eventlog.inbox import Delivery
 
 OVERLOOKED_SECONDS = 2.0
 """A step that has waited this much longer than those whose triggers are arriving is taken straight from Postgres."""
-_SEARCH_SECONDS = 1.0
 _BYTES_IN_FLIGHT = 256 * MIB
 _BYTES_AT_ONCE = 32 * MIB
 
@@ -31,6 +31,7 @@ class Intake:
         self.errors = 0
         """How often a round has failed, perhaps after it had taken leases."""
         self.open = True
+        self.contexts = Contexts(engine.db)
         self._db = engine.db
         self._registry = engine.registry
         self._guard = engine.guard
@@ -74,10 +75,11 @@ class Intake:
                     self.wake.set()
             # 4. Look for steps whose triggers are lost, or are stuck behind another worker, and for probes.
             now = time.monotonic()
+            due = [lane for lane in self.lanes.values() if now >= lane.search_at and lane.room > 0]
+            if due := [lane for lane in due if lane.lag or not lane.inbox.waiting]:
+                await self._rescue(due, now)
             for lane in self.lanes.values():
-                if now >= lane.search_at and lane.room > 0 and (lane.lag or not lane.inbox.waiting):
-                    await self._rescue(lane, now)
-                elif lane.circuit.probes and lane.vacancies > 0 and not lane.agent.uses:
+                if lane.circuit.probes and lane.vacancies > 0 and not lane.agent.uses:
                     await self.claim(await leases.least_tried(self._db, lane.agent.name, lane.agent.version))
 
     def _take(self, lane: Lane) -> list[Delivery]:
@@ -89,18 +91,21 @@ class Intake:
             self._budget -= delivery[0].size if delivery[0] else 0
         return taken
 
-    async def _rescue(self, lane: Lane, now: float) -> None:
-        patience, room = OVERLOOKED_SECONDS + 2 * lane.lag, lane.room
-        lane.lag, lane.search_at = 0.0, now + _SEARCH_SECONDS
+    async def _rescue(self, lanes: list[Lane], now: float) -> None:
+        searches = []
+        for lane in lanes:
+            agent, patience = lane.agent, OVERLOOKED_SECONDS + 2 * lane.lag
+            searches.append(leases.Search(agent.name, patience, lane.room, bool(agent.uses), agent.version))
+            # On the next whole second, so that all lanes share one search.
+            lane.lag, lane.search_at = 0.0, now // 1 + 1
         triggers = []
-        for trigger in await leases.overlooked(
-            self._db, lane.agent.name, patience, room, bool(lane.agent.uses), lane.agent.version
-        ):
+        for trigger in await leases.overlooked(self._db, searches):
             if self._budget > 0:
                 triggers.append(trigger)
                 self._budget -= trigger.size
-        if rescued := len(await self.claim(triggers)):
-            lane.rescued += rescued
+        for claim in await self.claim(triggers):
+            lane = self.lanes[claim.step.agent]
+            lane.rescued += 1
             lane.search_at = now
             self.wake.set()
 
@@ -132,7 +137,8 @@ class Intake:
         agents = [lane.agent for lane in self.lanes.values() if bool(lane.agent.uses) is limited]
         # A shadow may read the blackboard where the real agent does not.
         with_ctx = {agent.name for agent in agents if agent.signature.takes_ctx or agent.name in self._registry.sampled}
-        await self._trouble.outlast(lambda: leases.add_context(self._db, claims, with_ctx))
+        if wanting := [claim for claim in claims if claim.step.agent in with_ctx]:
+            await self._trouble.outlast(lambda: self.contexts.furnish(wanting))
 
 
 def new_token() -> int:

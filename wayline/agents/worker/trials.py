@@ -84,9 +84,10 @@ class Trials:
         if not candidates or self._bytes > _BYTES_AT_ONCE or not is_sampled(route, claim.task):
             return
         real = showing(claim.step.agent, settle, seconds)
-        if (size := len(encode([claim.step, claim.board, real]))) <= _LARGEST:
+        board = dict(claim.board)
+        if (size := len(encode([claim.step, board, real]))) <= _LARGEST:
             for mode, agent in candidates:
-                trial = Trial(route.name, agent, mode, claim.task, claim.step, claim.board, real)
+                trial = Trial(route.name, agent, mode, claim.task, claim.step, board, real)
                 self._offers.setdefault(agent, []).append(trial)
                 self._bytes += size
 

@@ -167,6 +167,7 @@ class Worker:
         while True:
             await asyncio.sleep(_TICK)
             self.flights.tend()
+            self.intake.contexts.expire()
             self.intake.wake.set()
 
     async def _tend(self) -> None:
