@@ -48,6 +48,19 @@ async def trouble(number: int):
     return ask(f"Ship order {number}?", answer=bool)
 
 
+async def timed_page(browser):
+    page = await browser.new_page(viewport={"width": 1440, "height": 900})
+    await page.add_init_script(TIMER)
+    return page
+
+
+async def usable_ms(page, url):
+    await page.goto(url, wait_until="commit")
+    milliseconds = await page.evaluate("window.usable")
+    assert await page.locator("main h1").count(), await page.inner_text("main")
+    return milliseconds
+
+
 async def time_pages(stack, loads=7):
     """Print and return each page's median milliseconds. Only the first load of all has an empty browser cache."""
     client = stack.client()
@@ -68,14 +81,9 @@ async def time_pages(stack, loads=7):
     print(f"dashboard, with {stored:,} tasks stored:")
     medians = {}
     async with chromium() as browser:
-        page = await browser.new_page(viewport={"width": 1440, "height": 900})
-        await page.add_init_script(TIMER)
+        page = await timed_page(browser)
         for name, path in pages.items():
-            times = []
-            for _ in range(loads):
-                await page.goto(f"{stack.url}/ui/{path}", wait_until="commit")
-                times.append(await page.evaluate("window.usable"))
-                assert await page.locator("main h1").count(), await page.inner_text("main")
+            times = [await usable_ms(page, f"{stack.url}/ui/{path}") for _ in range(loads)]
             medians[name] = statistics.median(times)
             print(f"  {name}: first {times[0]:.0f} ms, p50 {medians[name]:.0f} ms, max {max(times):.0f} ms", flush=True)
     worker.popen.terminate()
