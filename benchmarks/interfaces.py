@@ -100,7 +100,7 @@ class Interfaces:
 
         def through_client():
             waiting = self.client.submit_many(tasks)
-            assert {self.client.wait(task.id).status for task in waiting} == {"completed"}
+            assert {task.status for task in self.client.wait_many(task.id for task in waiting)} == {"completed"}
 
         running = [
             lambda: self.rest("/tasks/batch?wait=60", json.dumps({"tasks": tasks}).encode()),

@@ -85,6 +85,12 @@ async def test_a_batch_is_accepted_whole_or_not_at_all(http, bad):
     assert (await http.get("/tasks/never")).status_code == 404
 
 
+async def test_a_brief_answer_has_the_ids_of_new_and_repeated_tasks(http):
+    for ids, status in ((["b1"], 202), (["b2", "b1"], 202), (["b1", "b2"], 200)):
+        answer = await http.post("/tasks/batch?brief=true", json={"tasks": [order(id=id) for id in ids]})
+        assert (answer.status_code, answer.json()["tasks"]) == (status, [{"id": id} for id in ids])
+
+
 async def test_pages_hold_every_task_once_newest_first(http):
     ids = [f"page-{number:02}" for number in range(7)]
     batch = {"tasks": [{"agent": "listen", "input": None, "id": id} for id in ids]}
@@ -142,6 +148,13 @@ async def test_the_blocking_client_has_the_same_methods(http, shared_stack):
             [task] = client.submit_many([order()])
             assert client.wait(task.id).result == "tea"
             assert [event["seq"] for event in client.events(task.id)] == [1, 2]
+            ids = [client.submit(ship, {"item": item}).id for item in "abc"]
+            assert [task.result for task in client.wait_many([*ids, ids[0]])] == list("abca")
+            assert client.wait_many([]) == []
+            with pytest.raises(NotFound):
+                client.wait_many([*ids, "nobody"])
+            with pytest.raises(TimeoutError):
+                client.wait_many([*ids, client.submit(ship, {"item": "late"}, delay=600).id], timeout=0.1)
             with pytest.raises(Invalid):
                 client.submit("nobody", 1)
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from msgspec import Meta, Raw, Struct
 
 from wayline.api.access import limit, needs, require_agent
@@ -22,6 +22,7 @@ from wayline.ids import new_id
 router = APIRouter(tags=["tasks"])
 canonical = msgspec.json.Encoder(order="deterministic").encode
 Seconds = Annotated[float, Meta(ge=0, le=SECONDS)]
+Brief = Annotated[bool, Query(description="Answer with only the `id` of each task")]
 
 
 class Submission(Struct, forbid_unknown_fields=True, gc=False):
@@ -47,16 +48,19 @@ class Batch(Struct, forbid_unknown_fields=True):
 @needs("submit", limited=True)
 async def submit(request: Request, wait: Wait = 0) -> Response:
     """Start a task. It is committed in Postgres before the answer: 202, or 200 if this very task existed already."""
-    [task], created = await _accept(request, [await read(request, Submission)], wait, "")
-    return reply(task, 202 if created else 200)
+    [command] = await _checked(request, [await read(request, Submission)], "")
+    views, created = await _accept(service(request), [command], wait)
+    return reply(views[command.task], 202 if created else 200)
 
 
 @router.post("/tasks/batch", **documented(Batch, {202: TaskList, 200: TaskList}))
 @needs("submit", limited=True)
-async def submit_batch(request: Request, wait: Wait = 0) -> Response:
+async def submit_batch(request: Request, wait: Wait = 0, brief: Brief = False) -> Response:
     """Start up to 10,000 tasks: all of them, or none."""
-    tasks, created = await _accept(request, await _batch(request), wait, "tasks[{}].")
-    return reply(TaskList(tasks), 202 if created else 200)
+    commands = await _checked(request, await _batch(request), "tasks[{}].")
+    views, created = await _accept(service(request), commands, wait, show=not brief)
+    tasks = [{"id": command.task} if brief else views[command.task] for command in commands]
+    return reply({"tasks": tasks, "next": None}, 202 if created else 200)
 
 
 @router.post("/tasks/check", **documented(Batch, {204: None}))
@@ -80,27 +84,34 @@ def traceparent(request: Request, given: str | None = None) -> str:
     return check_traceparent(given or request.headers.get("traceparent", ""))
 
 
-async def _accept(request: Request, bodies: list[Submission], wait: float, place: str) -> tuple[list[TaskView], bool]:
+async def _checked(request: Request, bodies: list[Submission], place: str) -> list[Submit]:
     api = service(request)
     try:
-        commands = _commands(request, api, bodies, place)
+        return _commands(request, api, bodies, place)
     except Invalid:
         # A worker may have published the agent, or a new schema for it, a moment ago.
         await api.engine.guard.before_settling()
         await api.engine.registry.refresh()
-        commands = _commands(request, api, bodies, place)
+        return _commands(request, api, bodies, place)
+
+
+async def _accept(
+    api: Service, commands: list[Submit], wait: float, show: bool = True
+) -> tuple[dict[str, TaskView], bool]:
+    """The tasks, and whether any is new."""
+    views: dict[str, TaskView] = {}
     if not commands:
-        return [], False
+        return views, False
     with api.watcher.watch(command.task for command in commands if wait) as watch:
         receipts = await api.engine.settler.submit(commands)
         repeated = [each.task.head.id for each in receipts if each.event is None]
         if wait:
             api.watcher.check(repeated)
             views = await api.wait(watch, wait)
-        else:
+        elif show:
             views = {each.task.head.id: api.view(each.task, each.event.at) for each in receipts if each.event}
             views |= await api.read(repeated)
-    return [views[command.task] for command in commands], len(repeated) < len(commands)
+    return views, len(repeated) < len(commands)
 
 
 def _commands(request: Request, api: Service, bodies: list[Submission], place: str) -> list[Submit]:

@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
+from contextlib import aclosing
 from datetime import datetime
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, Unpack
 
 import msgspec
 from msgspec import Raw
 
 from wayline.client.combining import Submits, Waits, read_task, read_tasks
-from wayline.client.transport import Patience, Transport, lines
-from wayline.core.errors import Invalid, Unavailable, nearest
+from wayline.client.events import event_pages
+from wayline.client.transport import Transport
+from wayline.core.errors import Invalid, nearest
 from wayline.core.fleet_views import (
     AgentList,
     AgentView,
@@ -21,8 +24,8 @@ from wayline.core.fleet_views import (
     WorkerView,
 )
 from wayline.core.limits import check_id
-from wayline.core.values import decode, encode
-from wayline.core.views import EventList, TaskList, TaskView
+from wayline.core.values import encode
+from wayline.core.views import TaskList, TaskView
 from wayline.encoding import to_json
 from wayline.ids import current_traceparent, new_id
 
@@ -56,7 +59,8 @@ class AsyncClient:
 
     def __init__(self, url: str | None = None, *, api_key: str | None = None, patience: float = 30.0) -> None:
         self.transport = Transport(url, api_key, patience)
-        self._submits = Submits(self.transport)
+        self._submits = Submits(self.transport, read_task, lambda answer: read_tasks(answer).tasks)
+        self._runs = Submits(self.transport, lambda _: None, lambda _: repeat(None), brief=True)
         self._waits = Waits(self.transport)
 
     async def __aenter__(self) -> Self:
@@ -67,6 +71,7 @@ class AsyncClient:
 
     async def close(self) -> None:
         await self._submits.close()
+        await self._runs.close()
         await self._waits.close()
         await self.transport.close()
 
@@ -84,8 +89,9 @@ class AsyncClient:
 
     async def run(self, agent: str | Named, input: Any, **options: Unpack[SubmitOptions]) -> TaskView:
         """`submit`, then `wait`."""
-        task = await self._submits.add(_submission(agent, input, options))
-        return await self._waits.add(task.id)
+        options["id"] = id = _id_in(options)
+        await self._runs.add(_submission(agent, input, options))
+        return await self._waits.add(id)
 
     async def get(self, id: Id) -> TaskView:
         return read_task(await self.transport.call("GET", "tasks", check_id(id)))
@@ -93,6 +99,17 @@ class AsyncClient:
     async def wait(self, id: Id, timeout: float | None = None) -> TaskView:
         """The task once it is no longer `running`: it has ended, or it waits for a person. May raise `TimeoutError`."""
         return await asyncio.wait_for(self._waits.add(check_id(id)), timeout)
+
+    async def wait_many(self, ids: Iterable[Id], timeout: float | None = None) -> list[TaskView]:
+        """`wait` for all of these, with few requests. The tasks come in the same order."""
+        if isinstance(ids, str):
+            raise Invalid(f"wait_many got the one id {ids!r}. Give it a list of ids, or use wait.", "ids")
+        answers = list(map(self._waits.add, [check_id(id) for id in ids]))
+        try:
+            return await asyncio.wait_for(asyncio.gather(*answers), timeout)
+        finally:
+            for answer in answers:
+                answer.cancel()
 
     async def tasks(self, /, *, limit: int = 50, cursor: str | None = None, **which: str | datetime | None) -> TaskList:
         """A page of tasks, newest first, by `status`, `agent`, `trace_id`, `origin`, `since` or `until`."""
@@ -102,31 +119,10 @@ class AsyncClient:
 
     async def events(self, id: Id, *, after: int = 0, follow: bool = False) -> AsyncGenerator[dict[str, Any]]:
         """The task's events after seq `after`. With `follow`, also those to come and its chunks, until it ends."""
-        path = ("tasks", check_id(id), "events")
-        patience = Patience(self.transport.patience)
-        newest: dict[tuple[int, int], int] = {}
-        while follow:
-            try:
-                async with self.transport.open("GET", *path, query={"after": after}, accept="text/event-stream") as sse:
-                    patience.reset()
-                    async for arrived in lines(sse):
-                        for line in arrived:
-                            if line == b"event: end":
-                                return
-                            if line.startswith(b"data: "):
-                                item = decode(line[6:])
-                                after = item.get("seq", after)
-                                if "seq" in item or _is_new(item, newest):
-                                    yield item
-            except Unavailable as error:
-                await patience.pause(error)
-        while True:
-            page = msgspec.json.decode(await self.transport.call("GET", *path, query={"after": after}), type=EventList)
-            for event in page.events:
-                yield event
-            if page.next is None:
-                return
-            after = page.next
+        async with aclosing(event_pages(self.transport, check_id(id), after, follow)) as pages:
+            async for page in pages:
+                for item in page:
+                    yield item
 
     async def answer(self, id: Id, step: int, answer: Any) -> TaskView:
         """Answer the question of an open step."""
@@ -214,24 +210,19 @@ def _batch(tasks: Iterable[Mapping[str, Any]]) -> dict[str, list[Raw]]:
     return {"tasks": bodies}
 
 
-def _is_new(chunk: dict[str, Any], newest: dict[tuple[int, int], int]) -> bool:
-    """A stream that is resumed repeats the chunks since its last event."""
-    run = chunk["step"], chunk["run"]
-    if chunk["index"] <= newest.get(run, 0):
-        return False
-    newest[run] = chunk["index"]
-    return True
+def _id_in(options: Mapping[str, Any]) -> str:
+    return new_id() if (id := options.get("id")) is None else check_id(id)
 
 
 def _submission(agent: str | Named, input: Any, options: Mapping[str, Any]) -> Raw:
-    id, address = options.get("id"), getattr(agent, "address", agent)
+    address = getattr(agent, "address", agent)
     if not isinstance(address, str):
         raise Invalid(f"{agent!r} is not an agent. Put @app.agent on it, or give an agent's name.", "agent")
     body = {
         **options,
         "agent": address,
         "input": to_json(input, "input"),
-        "id": new_id() if id is None else check_id(id),
+        "id": _id_in(options),
     }
     if "traceparent" not in body and (traceparent := current_traceparent()):
         body["traceparent"] = traceparent

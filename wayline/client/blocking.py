@@ -4,17 +4,18 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from wayline.client.asynchronous import AsyncClient
+from wayline.client.asynchronous import AsyncClient, Id
+from wayline.client.events import event_pages
 from wayline.client.transport import closed
+from wayline.core.limits import check_id
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_END: Any = object()
 
 
 def _blocking(
@@ -26,24 +27,6 @@ def _blocking(
         return thread.run(method(thread.client, *args, **kwargs))
 
     return call
-
-
-def _iterating(
-    method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
-) -> Callable[Concatenate["Client", P], Iterator[T]]:
-    @wraps(method)
-    def iterate(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-        thread = client._thread()
-        items = method(thread.client, *args, **kwargs)
-
-        async def step() -> T:
-            return await anext(items, _END)
-
-        # If the caller stops early, the loop's own hook closes the generator.
-        while (item := thread.run(step())) is not _END:
-            yield item
-
-    return iterate
 
 
 class Client:
@@ -73,14 +56,26 @@ class Client:
                 thread.stop()
         return self._threads[pid]
 
+    def events(self, id: Id, *, after: int = 0, follow: bool = False) -> Iterator[dict[str, Any]]:
+        """As `AsyncClient.events`."""
+        thread = self._thread()
+        pages = event_pages(thread.client.transport, check_id(id), after, follow)
+
+        async def turn() -> list[dict[str, Any]] | None:
+            return await anext(pages, None)
+
+        # If the caller stops early, the loop's own hook closes the generator.
+        while (page := thread.run(turn())) is not None:
+            yield from page
+
     submit = _blocking(AsyncClient.submit)
     submit_many = _blocking(AsyncClient.submit_many)
     check_many = _blocking(AsyncClient.check_many)
     run = _blocking(AsyncClient.run)
     get = _blocking(AsyncClient.get)
     wait = _blocking(AsyncClient.wait)
+    wait_many = _blocking(AsyncClient.wait_many)
     tasks = _blocking(AsyncClient.tasks)
-    events = _iterating(AsyncClient.events)
     answer = _blocking(AsyncClient.answer)
     send = _blocking(AsyncClient.send)
     cancel = _blocking(AsyncClient.cancel)

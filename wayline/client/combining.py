@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -16,6 +16,7 @@ from wayline.core.views import Missing, TaskList, TaskView
 read_task = msgspec.json.Decoder(TaskView).decode
 read_tasks = msgspec.json.Decoder(TaskList).decode
 
+T = TypeVar("T")
 Answer = asyncio.Future[TaskView]
 _BATCH = 500
 _BATCH_BYTES = 4 * MIB
@@ -40,14 +41,19 @@ class Background:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-class Submits(Background):
-    def __init__(self, transport: Transport) -> None:
+class Submits(Background, Generic[T]):
+    """`one` and `many` read the API's answer to one task and to a batch. With `brief`, a batch's has only ids."""
+
+    def __init__(
+        self, transport: Transport, one: Callable[[bytes], T], many: Callable[[bytes], Iterable[T]], brief: bool = False
+    ) -> None:
         super().__init__(transport)
-        self._queue: deque[tuple[Raw, Answer]] = deque()
+        self._one, self._many, self._query = one, many, {"brief": brief or None}
+        self._queue: deque[tuple[Raw, asyncio.Future[T]]] = deque()
         self._senders = 0
 
-    def add(self, body: Raw) -> Answer:
-        answer: Answer = asyncio.get_running_loop().create_future()
+    def add(self, body: Raw) -> asyncio.Future[T]:
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append((body, answer))
         if self._senders < _SENDERS:
             self._senders += 1
@@ -62,7 +68,7 @@ class Submits(Background):
             self._queue.popleft()[1].cancel()
 
     async def _send_all(self) -> None:
-        batch: list[tuple[Raw, Answer]] = []
+        batch: list[tuple[Raw, asyncio.Future[T]]] = []
         try:
             while self._queue:
                 batch, size = [], 0
@@ -75,21 +81,23 @@ class Submits(Background):
             for _, answer in (*batch, *self._queue):
                 answer.cancel()
 
-    async def _send(self, batch: list[tuple[Raw, Answer]]) -> None:
-        outcomes: list[TaskView | Exception] = []
+    async def _send(self, batch: list[tuple[Raw, asyncio.Future[T]]]) -> None:
+        outcomes: Iterable[T | Exception] = ()
         try:
             if len(batch) == 1:
-                outcomes.append(read_task(await self._transport.call("POST", "tasks", body=batch[0][0])))
+                outcomes = [self._one(await self._transport.call("POST", "tasks", body=batch[0][0]))]
             elif batch:
                 body = {"tasks": [body for body, _ in batch]}
-                outcomes += read_tasks(await self._transport.call("POST", "tasks", "batch", body=body)).tasks
+                outcomes = self._many(
+                    await self._transport.call("POST", "tasks", "batch", body=body, query=self._query)
+                )
         except Exception as error:
             if isinstance(error, Refused) and len(batch) > 1:
                 # A batch is refused whole, so it is halved until the bad task is alone.
                 await self._send(batch[: len(batch) // 2])
                 return await self._send(batch[len(batch) // 2 :])
             outcomes = [error] * len(batch)
-        for (_, answer), outcome in zip(batch, outcomes, strict=True):
+        for (_, answer), outcome in zip(batch, outcomes, strict=False):
             _resolve(answer, outcome)
         return None
 
@@ -160,7 +168,7 @@ def _deliver(waiting: dict[str, list[Answer]], arrived: list[bytes]) -> None:
             _resolve(answer, outcome)
 
 
-def _resolve(answer: Answer, outcome: TaskView | Exception) -> None:
+def _resolve(answer: asyncio.Future[T], outcome: T | Exception) -> None:
     if answer.done():
         return
     if isinstance(outcome, Exception):

@@ -129,6 +129,9 @@ class Kit:
             raise TimeoutError(self._report(task.head.id, "the timeout has passed"))
         return self._view(id)
 
+    def wait_many(self, ids: Iterable[Id], timeout: float | None = None) -> list[TaskView]:
+        return [self.wait(id, timeout) for id in ids]
+
     def advance(self, seconds: float = 0.0) -> None:
         """Move the clock on, and run all that comes due on the way."""
         if cause := self._run(lambda: False, seconds):
