@@ -100,7 +100,7 @@ async def test_a_broken_connection_repeats_no_chunk(client, monkeypatch):
                 gates[task.id].set()
                 raise Unavailable("cut")
 
-    monkeypatch.setattr("wayline.client.asynchronous.lines", cut_after_the_first_chunk)
+    monkeypatch.setattr("wayline.client.events.lines", cut_after_the_first_chunk)
     task = await client.submit("gated", "before")
     seen = [brief(item) async for item in client.events(task.id, follow=True)]
     assert seen == ["task_submitted", "before", "after", "step_settled"]

@@ -38,7 +38,8 @@ def test_a_cancelled_step_leaves_the_line_and_a_missing_key_fails_the_step():
         kit.advance(1)
         kit.cancel(second.id)
         kit.cancel(first.id)
-        assert (kit.wait(third.id).status, kit.elapsed) == ("completed", 11)
+        assert [task.status for task in kit.wait_many([first.id, third.id])] == ["cancelled", "completed"]
+        assert kit.elapsed == 11
         assert "Check its key=" in kit.run(serve, {}).error.message
 
 
