@@ -1,9 +1,11 @@
 """Runs a server as the work of a whole process."""
 
 import asyncio
+import ctypes
 import errno
 import gc
 import os
+import platform
 import signal
 import socket
 import threading
@@ -17,6 +19,7 @@ import uvloop
 from wayline.core.errors import WaylineError
 
 _ORPHAN_SECONDS = 5
+_M_ARENA_MAX = -8
 
 
 class Stoppable(Protocol):
@@ -27,6 +30,10 @@ class Stoppable(Protocol):
 
 def serve(server: Stoppable, ready: Callable[[], object]) -> None:
     """Run until SIGTERM or SIGINT has stopped it."""
+
+    # glibc would give each of Kafka's short-lived threads a heap of its own, and each heap keeps its peak for ever.
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 4)
 
     def started() -> None:
         # What exists now lives for ever, and thousands of steps in flight would make each collection walk it again.

@@ -2,9 +2,11 @@
 
 import asyncio
 
+import pytest
 from confluent_kafka import Producer
 
 from wayline import App, receive
+from wayline.eventlog.sender import Sender
 
 app = App()
 
@@ -14,7 +16,11 @@ async def listener(_: None):
     return receive()
 
 
-async def test_notices_wake_waits_and_streams_whatever_else_is_on_their_topic(stack, monkeypatch):
+@pytest.mark.parametrize("first_is_lost", [False, True])
+async def test_notices_wake_waits_and_streams_whatever_else_is_on_their_topic(stack, monkeypatch, first_is_lost):
+    if first_is_lost:
+        send = Sender.send
+        monkeypatch.setattr(Sender, "send", lambda self, triggers, stopped: send(self, triggers, []))
     monkeypatch.setattr("wayline.engine.watch.POLL_SECONDS", 600)
     monkeypatch.setattr("wayline.api.stream._QUIET_SECONDS", 600)
     client = await stack.start(app)

@@ -75,6 +75,15 @@ async def test_a_cancel_that_comes_after_the_read_wins(engines, monkeypatch):
     assert (receipt.event.type, receipt.event.seq, receipt.task.head.status) == ("step_stopped", 3, "cancelled")
 
 
+async def test_a_repair_that_comes_after_the_read_ends_the_lease(engines, shared_stack, monkeypatch):
+    engine, _ = engines
+    await leased(engine, "mended")
+    shared_stack.sql("UPDATE steps SET deaths = 1 WHERE key = 'mended/1'")
+    after_the_next_read(monkeypatch, lambda: verify(shared_stack.settings(), repair=True))
+    with pytest.raises(LeaseLost):
+        await engine.execute(result("mended"))
+
+
 async def test_an_id_that_is_taken_after_the_read_is_not_taken_twice(engines, monkeypatch):
     engine, other = engines
     after_the_next_read(monkeypatch, lambda: other.execute(submit("same")))

@@ -39,11 +39,12 @@ async def test_it_is_verified_mended_and_replayed_like_any_other(stack):
     await replay(stack.settings())
     assert stack.sql(waiting) == [(None, 3), (None, 4)]
 
-    for damage in ("SET opened_by = 1 WHERE opened_by = 3", "SET opened_by = 99 WHERE opened_by = 4"):
-        stack.sql(f"UPDATE steps {damage}")
-        [difference] = (await verify(stack.settings())).differences
-        assert difference.field.endswith("].payload")
-        assert (await verify(stack.settings(), repair=True)).ok
-
+    stack.sql("UPDATE steps SET opened_by = CASE opened_by WHEN 3 THEN 1 ELSE 99 END WHERE agent = 'shout'")
     client = await stack.start(app)
+    await until(lambda: stack.sql("SELECT count(*) FROM steps WHERE state = 'delayed'") == [(2,)])
+    assert {step.note for step in (await client.get("t")).steps} == {
+        "the database has lost its input: run `wayline replay --repair`"
+    }
+    assert [found.field[-9:] for found in (await verify(stack.settings())).differences] == ["].payload"] * 2
+    assert (await verify(stack.settings(), repair=True)).ok
     assert (await client.wait("t")).result == [TEXT.upper() + "!", TEXT.upper() + "?."]

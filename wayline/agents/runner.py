@@ -92,7 +92,8 @@ class Run:
 
     def arguments(self) -> tuple[Any, dict[str, Any]]:
         signature, payload = self.agent.signature, self.claim.step.payload
-        assert payload is not None
+        if payload is None:
+            raise Retry("the database has lost its input: run `wayline replay --repair`", after=5)
         arguments: dict[str, Any] = {"ctx": self.ctx} if self.ctx else {}
         if signature.kept and payload.kept:
             arguments["kept"] = signature.kept.load(payload.kept)

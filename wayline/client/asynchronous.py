@@ -23,7 +23,7 @@ from wayline.core.fleet_views import (
     WorkerList,
     WorkerView,
 )
-from wayline.core.limits import check_id
+from wayline.core.limits import check_id, check_ids
 from wayline.core.values import encode
 from wayline.core.views import TaskList, TaskView
 from wayline.encoding import to_json
@@ -102,9 +102,7 @@ class AsyncClient:
 
     async def wait_many(self, ids: Iterable[Id], timeout: float | None = None) -> list[TaskView]:
         """`wait` for all of these, with few requests. The tasks come in the same order."""
-        if isinstance(ids, str):
-            raise Invalid(f"wait_many got the one id {ids!r}. Give it a list of ids, or use wait.", "ids")
-        answers = list(map(self._waits.add, [check_id(id) for id in ids]))
+        answers = list(map(self._waits.add, check_ids(ids)))
         try:
             return await asyncio.wait_for(asyncio.gather(*answers), timeout)
         finally:
@@ -130,7 +128,7 @@ class AsyncClient:
         return await self._act(id, "steps", step, "answer", body=body, repeatable=False)
 
     async def send(self, id: Id, body: Any, *, message_id: Id | None = None) -> TaskView:
-        """Send a message for `receive`. A repeated `message_id` is one message."""
+        """Send a message for `receive`. A repeated `message_id` is one message. The task's `state` is left empty."""
         message = {"body": to_json(body, "body"), "id": new_id() if message_id is None else check_id(message_id)}
         return await self._act(id, "messages", body=message)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from math import isfinite
-from typing import cast
 from zlib import crc32
 
 from msgspec import Raw
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from wayline.core.commands import Settle, Write
 from wayline.core.draft import Draft
 from wayline.core.entries import Cell, Entry, Item, Writer, cell_key, item_key, item_name
-from wayline.core.errors import Conflict, Invalid, TooLarge, shorten
+from wayline.core.errors import Conflict, Invalid, TooLarge, WaylineError, shorten
 from wayline.core.limits import MIB, VALUE_BYTES
 from wayline.core.state import Path, Step
 from wayline.core.task import Task
@@ -58,7 +57,9 @@ def _whole(key: str, cell: Cell, rows: Mapping[str, Entry | None]) -> tuple[int,
     if not cell.items:
         return cell.version, cell.value
     base = bytes(cell.value)[1:-1]
-    appended = [cast(Item, rows[item_name(key, index)]).value for index in range(cell.items)]
+    appended = [item.value for index in range(cell.items) if (item := rows.get(item_name(key, index)))]
+    if len(appended) < cell.items:
+        raise WaylineError(f"The database has lost a part of state[{_quoted(cell)}]. Run `wayline replay --repair`.")
     return cell.version, Raw(b"[%b]" % b",".join([base, *appended] if base else appended))
 
 

@@ -26,3 +26,5 @@ class Claim(Struct, gc=False):
     traceparent: str = ""
     board: Board = {}
     calls: dict[str, Raw] = {}
+    board_bytes: int = 0
+    """Its share of the memory that the blackboard takes."""

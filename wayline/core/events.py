@@ -107,6 +107,11 @@ _read_event = msgspec.json.Decoder(Event).decode
 _read_label = msgspec.json.Decoder(Label).decode
 
 
+def stops(status: str | None) -> bool:
+    """Whether an event with this `status` ends a wait for its task."""
+    return bool(status) and status != "running"
+
+
 def read_label(body: bytes) -> Label:
     try:
         label = _read_label(body)

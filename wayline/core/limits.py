@@ -1,6 +1,7 @@
 """The stated limits, and the rules for names."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -30,6 +31,12 @@ class Limits(Struct, frozen=True):
     """Steps in one task."""
     window: int = 4
     """Rounds without change after which a chain is a livelock."""
+
+
+def check_ids(ids: Iterable[str | int]) -> list[str]:
+    if isinstance(ids, str):
+        raise Invalid(f"ids is the one id {shorten(ids, 60)!r}. Give a list of ids.", "ids")
+    return [check_id(id, "ids") for id in ids]
 
 
 def check_id(task_id: str | int, field: str = "id") -> str:

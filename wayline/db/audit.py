@@ -86,7 +86,11 @@ _VERSIONS = """
         ) sized
     ) page WHERE before < $3::int8 ORDER BY task, seq
 """
-_LOCK = "SELECT (SELECT data FROM {schema}.tasks WHERE id = $1::text FOR UPDATE)"
+# It writes the row, so that a settle which has read the task with no lock sees that something came between.
+_LOCK = """
+    WITH touched AS (UPDATE {schema}.tasks SET seq = seq WHERE id = $1::text RETURNING data)
+    SELECT (SELECT data FROM touched)
+"""
 _DROP_EVENTS = "DELETE FROM {schema}.events WHERE task = $1::text AND seq = ANY($2)"
 _TAKE_EVENTS = """
     INSERT INTO {schema}.events SELECT task, seq, body FROM pg_temp.logged WHERE task = $1::text AND seq = ANY($2)

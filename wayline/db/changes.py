@@ -51,7 +51,7 @@ _CLEAR = "DELETE FROM {schema}.%s WHERE key = ANY(array(%s)) AND @"
 _UNCHANGED = f"""
     SELECT cardinality($1) = (
         SELECT count(*) FROM (
-            SELECT FROM {{schema}}.tasks WHERE id = ANY($1) AND data = ANY($2) FOR NO KEY UPDATE SKIP LOCKED
+            SELECT FROM {{schema}}.tasks WHERE id = ANY($1) AND xmin::text = ANY($2) FOR NO KEY UPDATE SKIP LOCKED
         ) held
     ) AND {INCARNATION} = $3::text AND (SELECT secret FROM {{schema}}.meta) IS NOT DISTINCT FROM $4::bytea AS ok
 """
@@ -118,8 +118,8 @@ class Changes:
             return True
         params: list[Any] = []
         if seen:
-            old = {id: head for id, head in seen.heads.items() if id in self._tasks}
-            params += Texts(old), Blobs(old.values()), seen.incarnation, seen.stamp
+            old = {id: writer for id, writer in seen.writers.items() if id in self._tasks}
+            params += Texts(old), Texts(old.values()), seen.incarnation, seen.stamp
         for name in names:
             params += (
                 kind(column) for kind, column in zip(_PARTS[name][1], zip(*parts[name], strict=True), strict=True)

@@ -113,8 +113,8 @@ class Database:
             raise
 
     async def close(self) -> None:
-        await self._keep(None)
         await self._pool.close(timeout=1)
+        await self._keep(None)
 
     @asynccontextmanager
     async def session(self, begin: str | None = None) -> AsyncIterator[Session]:

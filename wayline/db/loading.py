@@ -34,7 +34,7 @@ _NO_LEASE = "NULL::int8, NULL::text"
 _AT_ONCE = f"""
     SELECT 0, {INCARNATION}, secret, NULL::bytea, {_NO_LEASE}, date_part('epoch', clock_timestamp())
     FROM {{schema}}.meta
-    UNION ALL SELECT 1, id, data, NULL, {_NO_LEASE}, NULL FROM {{schema}}.tasks WHERE id = ANY($1)
+    UNION ALL SELECT 1, id, data, NULL, NULL, xmin::text, NULL FROM {{schema}}.tasks WHERE id = ANY($1)
     UNION ALL SELECT 2, {_STEP} FROM {{schema}}.steps WHERE key = ANY($2)
     UNION ALL SELECT 3, key, data, NULL, {_NO_LEASE}, NULL FROM {{schema}}.entries WHERE key = ANY($3)
 """
@@ -45,8 +45,8 @@ class Seen(NamedTuple):
 
     now: float
     tasks: dict[str, Task]
-    heads: dict[str, bytes]
-    """Each task's row as it was stored. Every event changes it."""
+    writers: dict[str, str]
+    """The transaction that last wrote each task's row, as every event and every repair does."""
     incarnation: str
     stamp: bytes | None
 
@@ -82,13 +82,12 @@ async def read_at_once(session: Session, ids: set[str], needs: set[tuple[str, Ne
     if not rows or rows[0][0] or rows[0][2] != cipher.stamp or cipher.unlisted:
         return None
     _, incarnation, stamp, *_, now = rows[0]
-    heads = {row[1]: row[2] for row in rows if row[0] == 1}
-    tasks = {id: read_task(data, None, cipher) for id, data in heads.items()}
+    tasks = {row[1]: read_task(row[2], None, cipher) for row in rows if row[0] == 1}
     for row in rows:
         if row[0] > 1 and row[1].partition("/")[0] in tasks:
             _take(tasks, row[1:] if row[0] == 2 else row[1:3], cipher)
     _note_loaded(tasks, [(id, need) for id, need in needs if id in tasks])
-    return Seen(now, tasks, heads, incarnation, stamp)
+    return Seen(now, tasks, {row[1]: row[5] for row in rows if row[0] == 1}, incarnation, stamp)
 
 
 async def load(session: Session, tasks: dict[str, Task], needs: Iterable[tuple[str, Need]]) -> None:

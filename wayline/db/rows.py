@@ -18,7 +18,7 @@ from wayline.db.database import Row
 class _Opening(Struct, gc=False):
     """The parts of an event that hold the payloads of its steps."""
 
-    opened: list[Step]
+    opened: list[Step] = []
     value: Raw = NOTHING
 
 

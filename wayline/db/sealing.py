@@ -9,7 +9,7 @@ from wayline.db.cipher import WrongKey
 from wayline.db.database import Database, Row, Session, read_sealing
 from wayline.db.rows import entry_row, read_entry
 
-# Every settle starts by locking tasks, so none is under way while this is held, and each later one sees the change.
+# Every settle locks its tasks and checks the secret, so none writes while this is held, and each later one sees it.
 _ALONE = """
     SELECT set_config(name, '0', true) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout');
     LOCK TABLE {schema}.tasks IN EXCLUSIVE MODE

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from wayline.core.events import read_label
+from wayline.core.events import read_label, stops
 from wayline.core.limits import MIB
 from wayline.db import outbox
 from wayline.db.database import Contended, Database
@@ -14,11 +14,13 @@ from wayline.eventlog.writer import LogWriter
 
 _ROUND_BYTES = 8 * MIB
 _GATHERING = 0.05
-"""How long events wait for others to share their drain. No step and no waiting client waits for the log."""
+"""How long events wait for others to share their drain. Only streams of events and subscribers wait for it."""
 
 
 class Drain:
-    def __init__(self, db: Database, writer: LogWriter, guard: Guard, notify: Callable[[list[str]], None]) -> None:
+    def __init__(
+        self, db: Database, writer: LogWriter, guard: Guard, notify: Callable[[list[str], bool], None]
+    ) -> None:
         self.trouble = Trouble("Writing to the log")
         self._db = db
         self._writer = writer
@@ -73,5 +75,7 @@ class Drain:
                 await self._guard.bridge(before, astray, keep_alive)
             if deleted := [label.task for label in labels if label.status == "deleted"]:
                 await outbox.forget(session, deleted)
-        self._notify(list({label.task for label in labels if label.seq > 1}))
+        # Whoever stopped a task has said so already, unless it died first.
+        self._notify([label.task for label in labels if stops(label.status)], True)
+        self._notify(list({label.task for label in labels if label.seq > 1 and not stops(label.status)}), False)
         return len(ids) == outbox.ROUND_ROWS or sum(map(len, bodies)) >= _ROUND_BYTES

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from wayline.core.claim import Trigger
 from wayline.core.commands import Command
 from wayline.core.errors import Unavailable
-from wayline.core.events import Event
+from wayline.core.events import Event, stops
 from wayline.db import sealing
 from wayline.db.database import Database
 from wayline.engine import loops
@@ -69,7 +69,7 @@ class Engine:
 
     async def _committed(self, events: list[Event], triggers: list[Trigger]) -> None:
         """Hints need no order and may be lost, so they go out at once and do not wait for the drain's lock."""
-        stopped = [event.task for event in events if event.status not in (None, "running")]
+        stopped = [event.task for event in events if stops(event.status)]
         if events:
             self.tally.count(events)
             self.drain.request()

@@ -14,7 +14,7 @@ from wayline.db.cipher import WrongKey
 from wayline.db.database import Contended, Database
 from wayline.eventlog import topics
 from wayline.eventlog.cluster import Cluster
-from wayline.eventlog.reader import LogReader, Spans, reading
+from wayline.eventlog.reader import SIP, LogReader, Spans, reading
 from wayline.eventlog.records import Logged, Marks
 from wayline.eventlog.shape import describe
 
@@ -53,7 +53,7 @@ async def reconcile(db: Database, cluster: Cluster, known: Marks | None = None, 
     # A missing topic of dead letters would stop the drain at the first failed task.
     others = [topic for topic in topics.needed(cluster) if topic.name != cluster.log]
     await asyncio.to_thread(topics.ensure, cluster, others)
-    async with reading(cluster) as reader:
+    async with reading(cluster, SIP) as reader:
         # 3. The log is intact if each marked record is still there. An offset alone could have been used again.
         spans = await reader.spans()
         intact = noted.topic_id in (None, shape.id) and await _holds(reader, spans, noted.marks)
@@ -90,7 +90,7 @@ async def only_copies(db: Database, cluster: Cluster, marked: Marks, starts: Map
     if any(starts[partition] <= offset for partition, (offset, _) in marked.items()):
         return False
     try:
-        async with reading(cluster) as reader:
+        async with reading(cluster, SIP) as reader:
             spans = await reader.spans()
             if not await _holds(reader, spans, marked):
                 return False

@@ -13,15 +13,10 @@ from wayline.eventlog.cluster import Cluster
 from wayline.eventlog.records import Joiner, Logged, Marks, mark_of
 from wayline.eventlog.topics import TIMEOUT
 
-_TUNING = {
-    "auto.offset.reset": "error",
-    "enable.partition.eof": True,
-    "fetch.wait.max.ms": 20,
-    "fetch.max.bytes": 8 * MIB,
-    "queued.max.messages.kbytes": 16 * 1024,
-}
+_TUNING = {"auto.offset.reset": "error", "enable.partition.eof": True, "fetch.wait.max.ms": 20}
 _BATCH_RECORDS = 4000
-_BATCH_BYTES = 8 * MIB
+BULK, SIP = 8 * MIB, MIB // 4
+"""Bytes to read at a time. Each reader has new threads, and what they have allocated stays with the process."""
 _PATIENCE = 15.0
 _NO_LEADER_YET = {
     KafkaError.NOT_LEADER_FOR_PARTITION,
@@ -42,16 +37,22 @@ class Batch(NamedTuple):
 
 
 class LogReader:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, size: int) -> None:
         self._cluster = cluster
-        self._consumer = cluster.consumer(f"{cluster.settings.namespace}.tail", _TUNING)
+        self._size = size
+        prefetch = {
+            "fetch.max.bytes": max(size, MIB),
+            "max.partition.fetch.bytes": size // 8,
+            "queued.max.messages.kbytes": 2 * size // 1024,
+        }
+        self._consumer = cluster.consumer(f"{cluster.settings.namespace}.tail", {**_TUNING, **prefetch})
 
     async def spans(self, of: str | None = None) -> Spans:
         """The offsets that the log holds now: in all its partitions, or in that of one task."""
         return await asyncio.to_thread(self._spans, of)
 
     async def batches(self, spans: Spans) -> AsyncIterator[Batch]:
-        """Each partition's events in order, a few megabytes at a time."""
+        """Each partition's events in order, a batch at a time."""
         unread = {partition: span.stop for partition, span in spans.items() if span}
         self._consumer.assign([TopicPartition(self._cluster.log, p, spans[p].start) for p in unread])
         joiner = Joiner()
@@ -90,7 +91,7 @@ class LogReader:
         events: list[Logged] = []
         last: dict[int, Message] = {}
         records = size = 0
-        while unread and records < _BATCH_RECORDS and size < _BATCH_BYTES:
+        while unread and records < _BATCH_RECORDS and size < self._size:
             for message in self._some():
                 partition, offset = message.partition() or 0, message.offset() or 0
                 if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
@@ -117,9 +118,9 @@ class LogReader:
 
 
 @asynccontextmanager
-async def reading(cluster: Cluster) -> AsyncIterator[LogReader]:
+async def reading(cluster: Cluster, size: int = BULK) -> AsyncIterator[LogReader]:
     """A reader whose failures are `Unavailable`."""
-    reader = LogReader(cluster)
+    reader = LogReader(cluster, size)
     try:
         yield reader
     except KafkaException as error:

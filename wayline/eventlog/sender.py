@@ -38,7 +38,7 @@ class Sender:
         with suppress(KafkaException, SystemError):
             send_now(self._producer)
 
-    def notify(self, tasks: Sequence[str], *, stopped: bool = False) -> None:
+    def notify(self, tasks: Sequence[str], stopped: bool) -> None:
         for notice in notices.write(tasks, stopped):
             self._produce(self._cluster.notices, notice, "")
 

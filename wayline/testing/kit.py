@@ -22,7 +22,7 @@ from wayline.blobs.store import spare_stores
 from wayline.core.commands import Answer, Cancel, Command, Delete, Fork, Handoff, Resume, Send, SetBudget, Submit
 from wayline.core.errors import Invalid
 from wayline.core.history import at_step
-from wayline.core.limits import check_id, check_seconds
+from wayline.core.limits import check_id, check_ids, check_seconds
 from wayline.core.state import Budget, Join
 from wayline.core.values import NOTHING, decode, digest
 from wayline.core.views import TaskList, TaskView
@@ -130,7 +130,8 @@ class Kit:
         return self._view(id)
 
     def wait_many(self, ids: Iterable[Id], timeout: float | None = None) -> list[TaskView]:
-        return [self.wait(id, timeout) for id in ids]
+        end = None if timeout is None else self.elapsed + timeout
+        return [self.wait(id, None if end is None else max(end - self.elapsed, 0)) for id in check_ids(ids)]
 
     def advance(self, seconds: float = 0.0) -> None:
         """Move the clock on, and run all that comes due on the way."""
@@ -163,9 +164,10 @@ class Kit:
         return self._act(Answer(step, to_json(answer, "answer"), task=check_id(id)))
 
     def send(self, id: Id, body: Any, *, message_id: Id | None = None) -> TaskView:
-        return self._act(
-            Send(to_json(body, "body"), None if message_id is None else check_id(message_id), task=check_id(id))
-        )
+        message = Send(to_json(body, "body"), None if message_id is None else check_id(message_id), task=check_id(id))
+        view = self._act(message)
+        view.state = {}
+        return view
 
     def cancel(self, id: Id) -> TaskView:
         return self._act(Cancel(task=check_id(id)))

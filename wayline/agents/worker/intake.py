@@ -27,7 +27,7 @@ class Intake:
         self.claiming = asyncio.Lock()
         """Held from before leases are taken until their steps have been started."""
         self.bytes = 0
-        """The size of the inputs in flight."""
+        """The size of the inputs and blackboards in flight."""
         self.errors = 0
         """How often a round has failed, perhaps after it had taken leases."""
         self.open = True

@@ -224,4 +224,4 @@ class Worker:
 
 
 def _size(claim: Claim) -> int:
-    return claim.step.payload.size if claim.step.payload else 0
+    return claim.board_bytes + (claim.step.payload.size if claim.step.payload else 0)

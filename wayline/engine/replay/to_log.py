@@ -18,7 +18,7 @@ async def to_log(settings: Settings, progress: Progress = quietly) -> Report:
     await db.open()
     try:
         total = (await patiently(db, cluster, rewrite=True)).rewritten
-        drain = Drain(db, writer, Guard(db, cluster), notify=lambda tasks: None)
+        drain = Drain(db, writer, Guard(db, cluster), notify=lambda *_: None)
         left = total
         while left:
             await drain.trouble.outlast(drain.round)
