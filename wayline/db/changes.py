@@ -21,7 +21,7 @@ _TASK = (Texts, Texts, Texts, Ints, Floats, Floats, Texts, Texts, Blobs, Blobs)
 _INSERT_TASKS = """
     INSERT INTO {schema}.tasks AS old (id, agent, status, seq, created_at, updated_at, trace_id, origin, data, result)
     SELECT a, b, c, d, to_timestamp(e), to_timestamp(f), g, h, i, convert_from(j, 'UTF8')
-    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j) WHERE @
+    FROM (SELECT ?) AS batch(a, b, c, d, e, f, g, h, i, j) WHERE @
 """
 _UPDATE_TASKS = """
     ON CONFLICT (id) DO UPDATE SET agent = excluded.agent, status = excluded.status, seq = excluded.seq,
@@ -35,7 +35,7 @@ _INSERT_STEPS = """
         key, agent, state, runnable, parent, ready_at, wake_at, run, version, deaths, traceparent, data, payload,
         opened_by
     ) SELECT a, b, c, d, e, to_timestamp(f), to_timestamp(g), h, i, j, k, l, m, n
-    FROM ROWS FROM (?) AS batch(a, b, c, d, e, f, g, h, i, j, k, l, m, n) WHERE @
+    FROM (SELECT ?) AS batch(a, b, c, d, e, f, g, h, i, j, k, l, m, n) WHERE @
 """
 # A lease is for one run of its step.
 _UPDATE_STEPS = """
@@ -55,6 +55,7 @@ _UNCHANGED = f"""
         ) held
     ) AND {INCARNATION} = $3::text AND (SELECT secret FROM {{schema}}.meta) IS NOT DISTINCT FROM $4::bytea AS ok
 """
+# Arrays are unnested in the select list, as in FROM each would be copied into a store of its own first.
 # Each part is its SQL and the types of its columns. `?` stands for them unnested, `#` for the next one, and `@` for
 # whether the write may happen.
 _PARTS: dict[str, tuple[str, Sequence[type[Array]]]] = {
@@ -64,15 +65,14 @@ _PARTS: dict[str, tuple[str, Sequence[type[Array]]]] = {
     "old_steps": (_INSERT_STEPS + _UPDATE_STEPS, _STEP),
     "closed": ("DELETE FROM {schema}.steps WHERE key = ANY(#) AND @", (Texts,)),
     "put": (
-        "INSERT INTO {schema}.entries SELECT * FROM ROWS FROM (?) WHERE @ "
-        "ON CONFLICT (key) DO UPDATE SET data = excluded.data",
+        "INSERT INTO {schema}.entries SELECT ? WHERE @ ON CONFLICT (key) DO UPDATE SET data = excluded.data",
         (Texts, Blobs),
     ),
     "removed": ("DELETE FROM {schema}.entries WHERE key = ANY(#) AND @", (Texts,)),
     "no_steps": (_CLEAR % ("steps", under("steps", "#", "key")), (Texts,)),
     "no_entries": (_CLEAR % ("entries", under("entries", "#", "key")), (Texts,)),
     "no_trials": (_CLEAR % ("trials", under("trials", "#", "key")), (Texts,)),
-    "happened": ("INSERT INTO {schema}.events SELECT * FROM ROWS FROM (?) WHERE @", (Texts, Ints, Blobs)),
+    "happened": ("INSERT INTO {schema}.events SELECT ? WHERE @", (Texts, Ints, Blobs)),
     # The row's id is drawn while its tasks are locked, so the order of ids is the order of each task's events.
     "pending": (
         "INSERT INTO {schema}.outbox (tasks, seqs, bytes) SELECT #, #, (SELECT sum(size) FROM unnest(#) size) WHERE @",
