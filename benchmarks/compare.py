@@ -64,7 +64,7 @@ def caller(entrant, address, seconds, together, first):
             await timed(call, share, seconds)
             many, took = await timed(call, share, seconds)
             await timed(call, int(first), 1)
-            lone, _ = await timed(call, int(first), seconds / 3)
+            lone, _ = await timed(call, int(first), seconds / 2)
             _, slow = await timed(call, SLOW_TASKS // entrant.processes, 0, slow=True)
             await asyncio.to_thread(together.wait)
             return len(many) / took, statistics.median(lone) * 1000 if lone else 0, slow
