@@ -11,7 +11,7 @@ from testcontainers.core.docker_client import get_docker_host
 
 from wayline.local import Servers
 from wayline.local.kafka import await_coordinator
-from wayline.local.ports import HOST, free_ports
+from wayline.local.ports import HOST, PORTS, free_ports
 from wayline.local.postgres import SETTINGS
 
 KAFKA_IMAGE = "apache/kafka:4.4.0"
@@ -53,6 +53,11 @@ def local_servers(**options):
         yield servers
 
 
+def spare_ports(seed):
+    """Ports that no `Servers` will choose between now and the time that they are bound."""
+    return free_ports(seed, among=range(10_000, PORTS.start))
+
+
 def docker_answers():
     host = get_docker_host()
     try:
@@ -72,7 +77,7 @@ def containers():
     postgres = PostgresContainer(POSTGRES_IMAGE, password=password, driver="psycopg")
     postgres.with_command(f"postgres -c max_connections={SETTINGS['max_connections']}")
     # A broker must know the address that it advertises before it starts, so the port is chosen here.
-    port = next(free_ports(seed=str(os.getpid())))
+    port = next(spare_ports(str(os.getpid())))
     kafka = DockerContainer(KAFKA_IMAGE).with_bind_ports(9092, (HOST, port))
     kafka.with_envs(
         KAFKA_NODE_ID="1",

@@ -9,11 +9,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from tests.chaos.proxy import HOST, Proxy
-from tests.servers import data_folder
+from tests.servers import data_folder, spare_ports
 from tests.stack import Stack, until
 from wayline.engine.setup import migrate
 from wayline.local import Servers
-from wayline.local.ports import free_ports
 
 HERE = Path(__file__).parent
 LEASE_SECONDS = 3
@@ -92,7 +91,7 @@ class Cluster:
 
     async def _start_servers(self):
         self.servers = servers = Servers(self._exits.enter_context(data_folder()), brokers=3)
-        self._ports = free_ports(seed=f"chaos {os.getpid()}")
+        self._ports = spare_ports(seed=f"chaos {os.getpid()}")
         for broker in servers.brokers:
             # Wayline is told of the proxied listener alone. The brokers and the checker use the plain one.
             port, plain = next(self._ports), f"PLAINTEXT://{HOST}:{{port}}"

@@ -14,10 +14,10 @@ import pytest
 import rattler
 from pydantic import BaseModel
 
+from tests.servers import spare_ports
 from tests.stack import until
 from wayline import App, Blob, Invalid, NotFound, WaylineError, handoff
 from wayline.local.cache import cached
-from wayline.local.ports import free_ports
 
 KEY, OTHER_KEY = (base64.b64encode(bytes([n]) * 32).decode() for n in (1, 2))
 ACCOUNT = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
@@ -138,7 +138,7 @@ async def s3(tmp_path_factory):
     home = await asyncio.to_thread(cached, "SeaweedFS", ("seaweedfs",), install_seaweedfs, print)
     data = tmp_path_factory.mktemp("s3")
     parts = [f"-{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    ports = dict(zip(parts, free_ports(str(data)), strict=False))
+    ports = dict(zip(parts, spare_ports(str(data)), strict=False))
     command = [home / "bin/weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={data}"]
     command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=128", "-volume.max=32"]
     command += [f"-{part}.localSocket={data / part}.sock" for part in ("filer", "s3")]

@@ -14,9 +14,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from tests.servers import spare_ports
 from tests.stack import until
 from wayline.demo.library import read_documents
-from wayline.local.ports import free_ports
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,7 +25,7 @@ BRIEF_REPLIES = {"max_tokens": 48}
 
 @pytest.fixture
 async def model_server(tmp_path):
-    program, port, log = shutil.which("transformers"), next(free_ports(str(tmp_path))), tmp_path / "transformers.log"
+    program, port, log = shutil.which("transformers"), next(spare_ports(str(tmp_path))), tmp_path / "transformers.log"
     assert program, __doc__
     command = ["nice", program, "serve", MODEL, "--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
     env = {**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1", "OMP_NUM_THREADS": "1"}

@@ -11,13 +11,13 @@ import trustme
 from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from cryptography.hazmat.primitives import serialization as s
 
-from tests.servers import local_servers
+from tests.servers import local_servers, spare_ports
 from tests.stack import Stack
 from wayline import App, WaylineError, handoff
 from wayline.db.database import Database
 from wayline.eventlog import topics
 from wayline.eventlog.cluster import Cluster
-from wayline.local.ports import HOST, free_ports
+from wayline.local.ports import HOST
 from wayline.settings import Settings
 
 PASSWORD = "p@ss/w%rd:#=,"
@@ -44,7 +44,7 @@ def secure(tmp_path_factory):
     for prefix, issuer in (("", ca), ("other-", stranger)):
         issuer.cert_pem.write_to_path(files[f"{prefix}ca"])
         issuer.issue_cert("wayline").private_key_and_cert_chain_pem.write_to_path(files[f"{prefix}client"])
-    tls, mutual, sasl = islice(free_ports(seed=str(folder)), 3)
+    tls, mutual, sasl = islice(spare_ports(seed=str(folder)), 3)
     login = "org.apache.kafka.common.security"
     broker = {
         "listeners": f"PLAINTEXT://{HOST}:{{port}},CONTROLLER://{HOST}:{{controller_port}},"

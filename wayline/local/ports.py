@@ -12,10 +12,10 @@ HOST = "127.0.0.1"
 PORTS = range(20_000, 32_000)
 
 
-def free_ports(seed: str) -> Iterator[int]:
+def free_ports(seed: str, among: range = PORTS) -> Iterator[int]:
     """Yield distinct free ports. The same seed gives the same ones while they are free, so clients can reconnect."""
-    yield from filter(is_free, random.Random(seed).sample(PORTS, 500))
-    raise LocalError(f"Found no free port from {PORTS.start} to {PORTS.stop} on {HOST}. Check that loopback is up.")
+    yield from filter(is_free, random.Random(seed).sample(among, 500))
+    raise LocalError(f"Found no free port from {among.start} to {among.stop} on {HOST}. Check that loopback is up.")
 
 
 def is_free(port: int) -> bool:
