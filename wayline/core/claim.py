@@ -28,3 +28,5 @@ class Claim(Struct, gc=False):
     calls: dict[str, Raw] = {}
     board_bytes: int = 0
     """Its share of the memory that the blackboard takes."""
+    lost: bool = False
+    """The lease had ended when its recorded calls were read. They may be gone, so a run could pay for them again."""

@@ -2,17 +2,29 @@
 
 from collections.abc import Collection, Mapping
 
-from wayline.core.entries import STATE, Entry, call_group
+from msgspec import Raw
+
+from wayline.core.claim import Claim
+from wayline.core.entries import STATE, Call, Entry, call_group
+from wayline.core.errors import LeaseLost
 from wayline.core.state import Head
 from wayline.core.task import Task
 from wayline.db.arrays import Ints, Texts
 from wayline.db.database import Database
-from wayline.db.rows import entry_key, read_entry, read_task, take_entry, under
+from wayline.db.rows import entry_key, read_entry, read_task, split_step_key, step_key, take_entry, under
 
 _GROUPS = under("entries", "$1", "key, data")
 # One statement, so that each blackboard is as of its task's seq.
 _BOARDS = f"SELECT id, data FROM {{schema}}.tasks WHERE id = ANY($2) UNION ALL {_GROUPS}"
-_ENTRY = "SELECT data FROM {schema}.entries WHERE key = $1::text"
+# Calls are dropped with their step or task, so finding none means "not made" only if that was there at the same moment.
+_STEP_CALLS = f"""
+    {under("entries", "$1", "key, data, NULL::int8")}
+    UNION ALL SELECT key, NULL, lease FROM {{schema}}.steps WHERE key = ANY($2)
+"""
+_TASK_CALL = """
+    SELECT (SELECT data FROM {schema}.entries WHERE key = $1::text)
+    FROM {schema}.tasks WHERE id = $2::text AND status <> 'deleted'
+"""
 _SINCE = """
     SELECT (SELECT data FROM {schema}.tasks WHERE id = wanted.id), array(
         SELECT body FROM (
@@ -44,12 +56,23 @@ async def since(db: Database, wanted: Mapping[str, tuple[int, int]]) -> list[tup
     ]
 
 
-async def step_calls(db: Database, steps: Collection[tuple[str, int]]) -> list[tuple[str, Entry]]:
-    """The recorded calls of these steps, each with its task."""
-    rows = await db.fetch(_GROUPS, Texts(f"{task}/{call_group(number)}" for task, number in steps))
-    return [(key.partition("/")[0], read_entry(data, db.cipher)) for key, data in rows]
+async def step_calls(db: Database, claims: Collection[Claim]) -> dict[tuple[str, int], dict[str, Raw]]:
+    """The results that these steps have recorded, by task and step. One that has lost its lease is left out."""
+    steps = {step_key(claim.task, claim.step.number): claim for claim in claims}
+    groups = Texts(f"{claim.task}/{call_group(claim.step.number)}" for claim in claims)
+    rows = await db.fetch(_STEP_CALLS, groups, Texts(steps))
+    calls: dict[tuple[str, int], dict[str, Raw]] = {
+        split_step_key(key): {} for key, data, lease in rows if data is None and lease == steps[key].token
+    }
+    for key, data, _ in rows:
+        call = None if data is None else read_entry(data, db.cipher)
+        if isinstance(call, Call) and (step := (key.partition("/")[0], call.step)) in calls:
+            calls[step][call.id] = call.value
+    return calls
 
 
 async def task_call(db: Database, task: str, id: str) -> Entry | None:
-    rows = await db.fetch(_ENTRY, entry_key(task, (call_group(0), id), db.cipher))
-    return read_entry(rows[0][0], db.cipher) if rows else None
+    rows = await db.fetch(_TASK_CALL, entry_key(task, (call_group(0), id), db.cipher), task)
+    if not rows:
+        raise LeaseLost(f"Task {task!r} has been deleted, and its recorded calls with it.")
+    return None if rows[0][0] is None else read_entry(rows[0][0], db.cipher)

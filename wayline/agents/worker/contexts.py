@@ -11,11 +11,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cachetools import TTLCache
-from msgspec import Raw
 
 from wayline.core.blackboard import Rows
 from wayline.core.claim import Claim
-from wayline.core.entries import STATE, Call
+from wayline.core.entries import STATE
 from wayline.core.events import BrokenHistory, read_event
 from wayline.core.history import follow
 from wayline.core.limits import MIB
@@ -52,14 +51,13 @@ class Contexts:
                 tasks[id] = task
                 self._keep(_Kept(task, _weight(task), _weight(task), time.monotonic()))
         boards = {id: (Rows(task.entries.get(STATE, {})), _weight(task) // sharing[id]) for id, task in tasks.items()}
-        calls: dict[tuple[str, int], dict[str, Raw]] = {}
-        if resumed := {(claim.task, claim.step.number) for claim in claims if claim.step.calls}:
-            for id, call in await contexts.step_calls(self._db, resumed):
-                if isinstance(call, Call):
-                    calls.setdefault((id, call.step), {})[call.id] = call.value
         for claim in claims:
             claim.board, claim.board_bytes = boards.get(claim.task, (claim.board, 0))
-            claim.calls = calls.get((claim.task, claim.step.number), claim.calls)
+        if resumed := [claim for claim in claims if claim.step.calls]:
+            calls = await contexts.step_calls(self._db, resumed)
+            for claim in resumed:
+                found = calls.get((claim.task, claim.step.number))
+                claim.calls, claim.lost = found or {}, found is None
 
     def expire(self) -> None:
         self._kept.expire()

@@ -96,6 +96,8 @@ class Flights:
         flight = Flight(run, spans.attempt(run.claim) if spans else None)
         self.all[flight.key] = flight
         flight.task.add_done_callback(partial(self._returned, flight))
+        if run.claim.lost:
+            self.hand_back([flight])
 
     def stop(self, steps: Iterable[tuple[str, int]]) -> None:
         """Ask these steps to stop. Each is reported as stopped only once it has."""
