@@ -10,6 +10,7 @@ import pytest
 from tests.recovery.apps import app, hold, ran
 from tests.recovery.stores import NEVER_THE_VICTIM, assert_in_order, finish_panel, lose_database, settled, waiting_panel
 from tests.stack import Stack, until
+from wayline import App, Context, handoff
 from wayline.engine.replay import replay, verify
 
 
@@ -53,6 +54,19 @@ async def refuses_until_replay(stack):
     assert (await replay(stack.settings())).differences == []
 
 
+async def dump(stack, servers):
+    """Returns what restores the database as it is now."""
+
+    async def run(program, *arguments):
+        command = [servers.postgres.bin_dir / program, "--dbname", servers.database_url, *arguments]
+        env = {**os.environ, "PGOPTIONS": f"-c {NEVER_THE_VICTIM}"}
+        await asyncio.to_thread(subprocess.run, command, env=env, check=True)
+
+    await run("pg_dump", "--schema", stack.namespace, "--format", "custom", "--file", stack.folder / "dump")
+    # In one transaction, so that no process sees a connection or a table go.
+    return lambda: run("pg_restore", "--clean", "--single-transaction", stack.folder / "dump")
+
+
 async def test_the_database_is_lost(stack):
     client = stack.client()
     await waiting_panel(client, "waiting")
@@ -66,28 +80,48 @@ async def test_the_database_is_lost(stack):
     await all_complete(stack, client, ids, "LOST!")
 
 
-async def test_the_database_is_restored_from_an_older_dump(stack, own_servers, tmp_path):
-    async def run(program, *arguments):
-        command = [own_servers.postgres.bin_dir / program, "--dbname", own_servers.database_url, *arguments]
-        env = {**os.environ, "PGOPTIONS": f"-c {NEVER_THE_VICTIM}"}
-        await asyncio.to_thread(subprocess.run, command, env=env, check=True)
-
+async def test_the_database_is_restored_from_an_older_dump(stack, own_servers):
     client = stack.client()
     early_gate, early = await in_flight(client, "early")
-    await run("pg_dump", "--schema", stack.namespace, "--format", "custom", "--file", tmp_path / "dump")
+    restore = await dump(stack, own_servers)
     early_gate.set()
     await asyncio.gather(*map(client.wait, early))
     await waiting_panel(client, "waiting")
     gate, ids = await in_flight(client, "late")
     await stack.drained()
 
-    # In one transaction, so that no process sees a connection or a table go.
-    await run("pg_restore", "--clean", "--single-transaction", tmp_path / "dump")
+    await restore()
     gate.set()
 
     await refuses_until_replay(stack)
     await all_complete(stack, client, ids, "LATE!")
     assert [ran.count((id, "second")) for id in early] == [1] * len(early)
+
+
+async def test_a_keyed_call_that_an_older_dump_lacks_is_not_made_again(stack, own_servers):
+    shop, paid, reached, gates = App(), [], [], [asyncio.Event(), asyncio.Event()]
+
+    @shop.agent
+    async def buyer(turn: int, ctx: Context):
+        reached.append(turn)
+        await gates[turn].wait()
+        await ctx.once("pay", lambda: paid.append(turn), key="order")
+        return None if turn else handoff(buyer, 1)
+
+    await stack.worker(shop)
+    client = stack.client()
+    task = await client.submit("buyer", 0)
+    await until(lambda: 0 in reached)
+    restore = await dump(stack, own_servers)
+    gates[0].set()
+    await until(lambda: 1 in reached)
+    await stack.drained()
+
+    await restore()
+    gates[1].set()
+
+    await refuses_until_replay(stack)
+    assert ((await client.wait(task.id, 90)).status, paid) == ("completed", [0])
 
 
 async def test_kafka_loses_its_data(stack, own_servers):

@@ -29,4 +29,4 @@ class Claim(Struct, gc=False):
     board_bytes: int = 0
     """Its share of the memory that the blackboard takes."""
     lost: bool = False
-    """The lease had ended when its recorded calls were read. They may be gone, so a run could pay for them again."""
+    """The lease had ended when the blackboard or the calls were read. They may be gone, so the step must not run."""

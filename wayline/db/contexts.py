@@ -1,6 +1,6 @@
 """Reads what a step's `ctx` shows it: the blackboard, and the calls that earlier attempts recorded."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Raw
 
@@ -10,7 +10,7 @@ from wayline.core.errors import LeaseLost
 from wayline.core.state import Head
 from wayline.core.task import Task
 from wayline.db.arrays import Ints, Texts
-from wayline.db.database import Database
+from wayline.db.database import INCARNATION, Database
 from wayline.db.rows import entry_key, read_entry, read_task, split_step_key, step_key, take_entry, under
 
 _GROUPS = under("entries", "$1", "key, data")
@@ -21,9 +21,9 @@ _STEP_CALLS = f"""
     {under("entries", "$1", "key, data, NULL::int8")}
     UNION ALL SELECT key, NULL, lease FROM {{schema}}.steps WHERE key = ANY($2)
 """
-_TASK_CALL = """
-    SELECT (SELECT data FROM {schema}.entries WHERE key = $1::text)
-    FROM {schema}.tasks WHERE id = $2::text AND status <> 'deleted'
+_TASK_CALL = f"""
+    SELECT {INCARNATION}, EXISTS(SELECT FROM {{schema}}.tasks WHERE id = $2::text AND status <> 'deleted'),
+        (SELECT data FROM {{schema}}.entries WHERE key = $1::text)
 """
 _SINCE = """
     SELECT (SELECT data FROM {schema}.tasks WHERE id = wanted.id), array(
@@ -71,8 +71,10 @@ async def step_calls(db: Database, claims: Collection[Claim]) -> dict[tuple[str,
     return calls
 
 
-async def task_call(db: Database, task: str, id: str) -> Entry | None:
-    rows = await db.fetch(_TASK_CALL, entry_key(task, (call_group(0), id), db.cipher), task)
-    if not rows:
-        raise LeaseLost(f"Task {task!r} has been deleted, and its recorded calls with it.")
-    return None if rows[0][0] is None else read_entry(rows[0][0], db.cipher)
+async def task_call(db: Database, task: str, id: str, confirm: Callable[[str], None]) -> Entry | None:
+    """`confirm` is given the incarnation of the database that answered, as an older copy may lack the call."""
+    [(incarnation, exists, data)] = await db.fetch(_TASK_CALL, entry_key(task, (call_group(0), id), db.cipher), task)
+    confirm(incarnation)
+    if not exists:
+        raise LeaseLost(f"Task {task!r} is gone, and its recorded calls with it.")
+    return None if data is None else read_entry(data, db.cipher)

@@ -53,7 +53,8 @@ class Contexts:
         boards = {id: (Rows(task.entries.get(STATE, {})), _weight(task) // sharing[id]) for id, task in tasks.items()}
         for claim in claims:
             claim.board, claim.board_bytes = boards.get(claim.task, (claim.board, 0))
-        if resumed := [claim for claim in claims if claim.step.calls]:
+            claim.lost = claim.task not in tasks or tasks[claim.task].head.status == "deleted"
+        if resumed := [claim for claim in claims if claim.step.calls and not claim.lost]:
             calls = await contexts.step_calls(self._db, resumed)
             for claim in resumed:
                 found = calls.get((claim.task, claim.step.number))

@@ -42,8 +42,12 @@ class WorkerHost:
         await asyncio.shield(self._engine.settler.submit([command], patient=True))
 
     async def recall(self, task: str, call: str) -> Raw | None:
-        entry = await self._trouble.outlast(lambda: contexts.task_call(self._engine.db, task, call))
-        return entry.value if entry else None
+        async def read() -> Raw | None:
+            await self._engine.guard.before_settling()
+            entry = await contexts.task_call(self._engine.db, task, call, self._engine.guard.confirm)
+            return entry.value if entry else None
+
+        return await self._trouble.outlast(read)
 
     def lock(self, claim: Claim, name: str) -> AbstractAsyncContextManager[int]:
         return self._lock(claim, name)
