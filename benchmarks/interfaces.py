@@ -102,8 +102,12 @@ class Interfaces:
             waiting = self.client.submit_many(tasks)
             assert {task.status for task in self.client.wait_many(task.id for task in waiting)} == {"completed"}
 
+        async def through_rest():
+            answer = await self.rest("/tasks/batch?wait=60", json.dumps({"tasks": tasks}).encode())
+            assert [task["status"] for task in answer["tasks"]] == ["completed"] * MANY
+
         running = [
-            lambda: self.rest("/tasks/batch?wait=60", json.dumps({"tasks": tasks}).encode()),
+            through_rest,
             lambda: asyncio.to_thread(through_client),
             lambda: self.command("submit", "first", f"@{file}", "--wait"),
         ]
