@@ -152,10 +152,11 @@ class Run:
         return checker
 
     def summary(self, checker):
-        slowest = max(told.seconds for told in self.told)
+        slowest = sorted(self.told, key=lambda told: -told.seconds)[:5]
         lines = [
             f"seed {self.cluster.seed}: {'FAILED' if checker.findings else 'passed'}. {self.load.ended:,} tasks ended "
-            f"under {self.done.total()} faults in {self.seconds:.0f} s; the slowest took {slowest:.0f} s.",
+            f"under {self.done.total()} faults in {self.seconds:.0f} s.",
+            "  slowest: " + ", ".join(f"{told.id} {told.seconds:.0f} s" for told in slowest),
             "  " + ", ".join(f"{count:,} {name}" for name, count in checker.counts.items()),
         ]
         for rule, found in checker.findings.items():
